@@ -1,0 +1,1 @@
+"""The numerical core: each solver written once, and one module per backend."""

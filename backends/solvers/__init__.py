@@ -1,0 +1,1 @@
+"""The solvers, written once for every backend."""

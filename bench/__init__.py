@@ -1,0 +1,1 @@
+"""The harness: datasets, reference answers, workers, sessions and reports."""

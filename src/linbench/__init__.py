@@ -1,0 +1,59 @@
+"""Linear regression on many backends, verified and timed."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from linbench.backends.errors import FitError, InputError
+
+if TYPE_CHECKING:
+    from linbench.backends.partitioned import Partitions
+    from linbench.bench.session import load
+    from linbench.model.estimator import LinearRegression
+    from linbench.model.fitting import fit
+    from linbench.model.inference import uncertainty
+    from linbench.model.plots import plot
+    from linbench.model.result import Fit
+    from linbench.model.scoring import metrics, score
+    from linbench.model.validation import cross_validate, hold_out
+
+__all__ = [
+    "Fit",
+    "FitError",
+    "InputError",
+    "LinearRegression",
+    "Partitions",
+    "cross_validate",
+    "fit",
+    "hold_out",
+    "load",
+    "metrics",
+    "plot",
+    "score",
+    "uncertainty",
+]
+
+# Names load on first use, so that `linbench --help` imports no numerical library.
+_HOMES = {
+    "Fit": "model.result",
+    "LinearRegression": "model.estimator",
+    "Partitions": "backends.partitioned",
+    "cross_validate": "model.validation",
+    "fit": "model.fitting",
+    "hold_out": "model.validation",
+    "load": "bench.session",
+    "metrics": "model.scoring",
+    "plot": "model.plots",
+    "score": "model.scoring",
+    "uncertainty": "model.inference",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'linbench' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"linbench.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

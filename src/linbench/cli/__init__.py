@@ -1,0 +1,42 @@
+"""The command line. Each command is the function `command` in the module of its name."""
+
+import os
+import sys
+from importlib import import_module
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from linbench import FitError, InputError
+from linbench.cli.terminal import notice
+
+COMMANDS = ("run", "check", "report", "compare", "fit", "predict", "backends")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"linbench {version('linbench')}")
+        raise typer.Exit
+
+
+def _root(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Linear regression on many backends, verified and timed."""
+
+
+def main() -> None:
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    app.callback()(_root)
+    for name in [name for name in COMMANDS if [name] == sys.argv[1:2]] or COMMANDS:
+        app.command(name)(import_module(f"linbench.cli.{name}").command)
+    # JAX would otherwise take three quarters of a GPU's memory on first use.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    try:
+        app(prog_name="linbench")
+    except (InputError, FitError, OSError, MemoryError) as error:
+        notice(f"error: {str(error) or 'out of memory'}")
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,1 @@
+"""Fitting, judging, storing and using a model."""
