@@ -1,0 +1,183 @@
+"""Altair charts as one offline HTML page, an SVG or a PNG.
+
+Users' text may be any data value or title. Keep it out of field names and expressions, and list
+a chart's tooltips rather than asking for `tooltip=True`.
+"""
+
+import json
+import math
+import os
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import altair as alt
+import vl_convert
+from markupsafe import Markup
+
+from linbench.backends.errors import InputError
+
+# Okabe and Ito's colours, less the yellow that vanishes on white, then some of Paul Tol's.
+PALETTE = (
+    *("#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#222222"),
+    *("#882255", "#999933", "#332288", "#888888", "#44aa99", "#661100", "#aa4499"),
+)
+DIVERGING = ("#0072b2", "#f7f7f7", "#d55e00")
+FORMATS = (".html", ".svg", ".png")
+
+_VERSION = ".".join(alt.SCHEMA_VERSION.split(".")[:2])
+_IMAGE_WIDTH = 440
+_LABELS = {"labelFontSize": 12, "titleFontSize": 12, "labelColor": "#444", "titleColor": "#444"}
+_THEME = {
+    "font": "Helvetica, Arial, Liberation Sans, sans-serif",
+    # Vega-Lite pastes axis titles unescaped into the expression that describes a mark.
+    "aria": False,
+    "view": {"stroke": None, "continuousHeight": 260},
+    "axis": {**_LABELS, "gridColor": "#e9ebee", "domainColor": "#aaa", "tickColor": "#aaa"},
+    "legend": {**_LABELS, "orient": "bottom", "columns": 3},
+    "title": {"anchor": "start", "fontSize": 14, "subtitleColor": "#555"},
+    "range": {"category": PALETTE, "diverging": DIVERGING},
+    "mark": {"color": PALETTE[0]},
+    "concat": {"spacing": 36},
+}
+
+_PAGE = Markup("""<!doctype html>
+<html lang="en"><head><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:;
+ script-src 'unsafe-inline' 'unsafe-eval'; style-src 'unsafe-inline'">
+<link rel="icon" href="data:,"><title>{title}</title><style>{style}</style></head>
+<body><main><h1>{title}</h1>
+{body}
+</main><script type="module">{vega}</script><script type="module">{draw}</script></body></html>
+""")
+_FIGURE = Markup("""<figure><figcaption><b>{title}</b> {note}</figcaption>
+<div class="chart" role="img" aria-label="{title}" data-spec="{spec}"></div></figure>""")
+_STYLE = """
+body { margin: 0; color: #1c2128; background: #fff; font: 16px/1.5 system-ui, sans-serif; }
+main { max-width: 1080px; margin: auto; padding: 16px 16px 64px; overflow-wrap: anywhere; }
+.figures { display: grid; gap: 28px 40px;
+  grid-template-columns: repeat(auto-fill, minmax(min(100%, 420px), 1fr)); }
+figure { margin: 0; min-width: 0; }
+figcaption { color: #57606a; font-size: 14px; margin-bottom: 6px; }
+figcaption b { display: block; color: #1c2128; font-size: 15px; }
+.chart.vega-embed { display: block; width: 100%; }
+.chart svg { max-width: 100%; height: auto; }
+"""
+# Yielding between charts keeps a long page responsive while it draws.
+_DRAW = """
+for (const chart of document.querySelectorAll(".chart")) {
+  const options = {actions: false, renderer: "svg"};
+  await vegaEmbed(chart, JSON.parse(chart.dataset.spec), options).catch(console.error);
+  await new Promise(next => setTimeout(next));
+}
+document.body.dataset.drawn = "true";
+"""
+
+
+class Figure(NamedTuple):
+    """A chart and its caption. A single or layered chart with no width fills its column."""
+
+    title: str
+    chart: Any
+    note: str = ""
+
+
+def save(figures: Sequence[Figure], path: str | os.PathLike[str], title: str) -> None:
+    """Write the figures in the format that the file's suffix names."""
+    path = Path(path)
+    suffix = image_format(path)
+    content = page(title, grid(figures)) if suffix == ".html" else image(figures, suffix, title)
+    write_file(path, content)
+
+
+def image_format(path: Path) -> str:
+    """The suffix of `path`, if charts can be saved under it."""
+    if path.suffix.lower() not in FORMATS:
+        raise InputError(f"cannot draw to {path}: the name must end in {', '.join(FORMATS)}")
+    return path.suffix.lower()
+
+
+def page(title: str, body: Markup, style: str = "") -> str:
+    """A whole page around `body`, which draws every `grid` in it."""
+    parts = {"style": _STYLE + style, "vega": _vega(), "draw": _DRAW}
+    return str(_PAGE.format(title=title, body=body, **{k: Markup(v) for k, v in parts.items()}))
+
+
+def grid(figures: Sequence[Figure]) -> Markup:
+    """The figures as HTML, side by side where the screen is wide enough."""
+    html = (
+        _FIGURE.format(
+            title=figure.title,
+            note=figure.note,
+            spec=json.dumps(_specification(_sized(figure.chart, "container")), allow_nan=False),
+        )
+        for figure in figures
+    )
+    return Markup('<div class="figures">{}</div>').format(Markup("\n").join(html))
+
+
+def image(figures: Sequence[Figure], suffix: str, title: str = "") -> bytes:
+    """The figures, two to a row, as the contents of a ".svg" or ".png" file."""
+    charts = [
+        _sized(figure.chart, _IMAGE_WIDTH).properties(
+            title=alt.Title(figure.title, subtitle=figure.note, limit=_IMAGE_WIDTH + 60)
+        )
+        for figure in figures
+    ]
+    apart = dict.fromkeys(("color", "fill", "stroke", "shape", "size", "strokeDash"), "independent")
+    sheet = alt.concat(*charts, columns=2, padding=16).resolve_scale(**apart)
+    if title:
+        sheet = sheet.properties(title=alt.Title(title, fontSize=18, offset=16))
+    options: dict[str, Any] = {"vl_version": _VERSION, "allowed_base_urls": []}
+    if suffix == ".svg":
+        return vl_convert.vegalite_to_svg(_specification(sheet), **options).encode()
+    return vl_convert.vegalite_to_png(_specification(sheet), scale=2, **options)
+
+
+def write_file(path: Path, content: str | bytes) -> None:
+    """Write `path` whole or not at all."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        draft.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
+        draft.replace(path)
+    except OSError as error:
+        raise OSError(f"cannot write {path}: {error.strerror}") from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@cache
+def _vega() -> str:
+    return vl_convert.javascript_bundle(vl_version=_VERSION)  # type: ignore[call-arg]
+
+
+def _sized(chart: Any, width: int | str) -> Any:
+    if not isinstance(chart, alt.Chart | alt.LayerChart) or chart.width is not alt.Undefined:
+        return chart
+    sized = chart.copy(deep=False)
+    sized.width = width
+    return sized
+
+
+def _specification(chart: Any) -> dict[str, Any]:
+    with alt.data_transformers.disable_max_rows():
+        specification = chart.to_dict(validate=False)
+    return _inert({**specification, "config": _THEME})
+
+
+def _inert(node: Any, in_tooltip: bool = False) -> Any:
+    """A copy of a specification that is valid JSON and XML, and whose text is never code."""
+    if isinstance(node, dict):
+        copy = {key: _inert(value, key == "tooltip") for key, value in node.items()}
+        if in_tooltip and isinstance(copy.get("title"), str):
+            # Vega-Lite pastes this title into an expression, escaping quotes but not backslashes.
+            # The space keeps it from being "image", whose value the tooltip would fetch.
+            copy["title"] = copy["title"].replace("\\", "\\\\") + " "
+        return copy
+    if isinstance(node, list | tuple):
+        return [_inert(item, in_tooltip) for item in node]
+    if isinstance(node, str) and not node.isprintable():
+        return "".join(c if c.isprintable() else " " for c in node)
+    return None if isinstance(node, float) and not math.isfinite(node) else node
