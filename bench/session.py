@@ -1,0 +1,227 @@
+"""A session on disk: `session.json`, versioned plain data that opens without numerical libraries.
+
+Version 1 is frozen. A later release may add fields that have defaults; readers ignore fields that
+they do not know. Anything else needs a new version and a reader for this one.
+"""
+
+import json
+import os
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from linbench.backends.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT = "linbench-session"
+VERSION = 1
+FILE_NAME = "session.json"
+STATUSES = ("ok", "wrong", "diverged", "failed", "timeout", "skipped")
+
+# A cell's flags, and what each tells a reader. Only "impossible" keeps a cell out of the ranking.
+FLAGS = {
+    "impossible": "faster than this machine can read the data: a cached or unfinished result",
+    "noisy": "its rounds differ widely",
+    "predictions": "theta is not unique or not determined here, so predictions were compared",
+    "printed": "wrote to the terminal while it ran",
+}
+
+
+class CellKey(NamedTuple):
+    """What identifies a cell, within a session and between sessions."""
+
+    dataset: str
+    rows: int
+    features: int
+    dtype: str
+    mode: str
+    solver: str
+    backend: str
+    device: str
+    threads: int
+    workers: int | None
+
+
+@dataclass
+class Process:
+    """What one worker process measured of one cell."""
+
+    index: int  # the pass over the session; processes of one index ran interleaved
+    rounds: list[list[float]] = field(default_factory=list)  # seconds of each warm call, by round
+    import_seconds: float | None = None
+    transfer_seconds: float | None = None  # moving and standardising; `epochs` mode only
+    first_call_seconds: float | None = None  # includes any compilation
+    finished: bool = True
+
+
+@dataclass
+class Cell:
+    """One implementation, solver, dtype, dataset and mode. Times are in seconds."""
+
+    dataset: str  # "synthetic", "diabetes" or a file's name
+    rows: int
+    features: int
+    backend: str  # a backend, a peer or a contender's function
+    solver: str  # "own" for contenders and for peers other than the stochastic one
+    mode: str  # "epochs" or "converge"
+    kind: str = "backend"  # "backend", "peer" or "contender"
+    dtype: str = "float64"
+    device: str = "cpu"
+    threads: int = 1
+    workers: int | None = None  # dask only
+    status: str = "skipped"
+    reason: str = ""
+    flags: list[str] = field(default_factory=list)
+    accuracy: str = ""  # only cells with the same label are ranked together
+    theta_error: float | None = None  # the worst of all calls; None if there was no finite theta
+    tolerance: float | None = None
+    epochs: int | None = None
+    seconds: float | None = None  # the median warm call; None unless the status is "ok"
+    seconds_low: float | None = None  # with seconds_high, the interval of `ranking.estimate`
+    seconds_high: float | None = None
+    import_seconds: float | None = None
+    transfer_seconds: float | None = None
+    first_call_seconds: float | None = None  # in the first process, with caches as they were found
+    peak_bytes: int | None = None  # the worker's peak resident memory, libraries and data included
+    baseline_bytes: int | None = None  # its resident memory just before the cell
+    peak_device_bytes: int | None = None
+    least_bytes: int | None = None  # what any implementation must read in one call
+    least_flops: int | None = None
+    trace: list[list[float]] = field(default_factory=list)  # [seconds, epoch, theta_error] points
+    processes: list[Process] = field(default_factory=list)
+
+    @property
+    def key(self) -> CellKey:
+        return CellKey(*(getattr(self, name) for name in CellKey._fields))
+
+    @property
+    def samples(self) -> list[float]:
+        """Every warm call's time."""
+        return [time for process in self.processes for calls in process.rounds for time in calls]
+
+    @property
+    def is_fault(self) -> bool:
+        """Whether this cell fails its session. A peer's trouble is shown, but is not ours."""
+        return self.status not in ("ok", "skipped") and self.kind != "peer"
+
+
+@dataclass
+class Device:
+    """A processor and its measured limits."""
+
+    name: str
+    memory_bytes: int | None = None
+    cache_bytes: int | None = None
+    read_bytes_per_second: float | None = None
+    flops_per_second: dict[str, float] = field(default_factory=dict)  # by dtype
+
+
+@dataclass
+class Machine:
+    """The hardware, with nothing that names its owner."""
+
+    system: str
+    cores: int
+    devices: dict[str, Device]  # "cpu", and each CUDA device under the name its cells use
+
+
+@dataclass
+class Session:
+    created: str  # ISO 8601, UTC
+    machine: Machine
+    versions: dict[str, str] = field(default_factory=dict)
+    commit: str | None = None  # ends in "-dirty" if the source had been edited
+    settings: dict[str, Any] = field(default_factory=dict)  # as in session.toml
+    fingerprints: dict[str, str] = field(default_factory=dict)  # hashes of the code and the data
+    cells: list[Cell] = field(default_factory=list)
+    pending: list[Cell] = field(default_factory=list)  # planned, with nothing measured yet
+    passes: int = 0  # completed passes, each with fresh worker processes
+    finished: bool = True
+    elapsed_seconds: float = 0.0
+    noise: float | None = None  # the typical relative spread between a cell's rounds
+    noisy: bool = False  # too noisy to rank on
+    name: str = ""  # the folder's name; not stored
+
+
+def _record(kind: Any, data: dict[str, Any], **nested: Any) -> Any:
+    known = {item.name for item in fields(kind)}
+    return kind(**{name: value for name, value in data.items() if name in known} | nested)
+
+
+def _cell(data: dict[str, Any]) -> Cell:
+    processes = [_record(Process, process) for process in data.get("processes", [])]
+    return _record(Cell, data, processes=processes)
+
+
+def _session(data: dict[str, Any], name: str) -> Session:
+    devices = {key: _record(Device, value) for key, value in data["machine"]["devices"].items()}
+    return _record(
+        Session,
+        data,
+        machine=_record(Machine, data["machine"], devices=devices),
+        cells=[_cell(cell) for cell in data["cells"]],
+        pending=[_cell(cell) for cell in data.get("pending", [])],
+        name=name,
+    )
+
+
+def read_session(folder: str | os.PathLike[str]) -> Session:
+    """The session in `folder`, finished or not."""
+    path = Path(folder)
+    path = path if path.is_file() else path / FILE_NAME
+    if not path.is_file():
+        raise InputError(f"{folder} is not a session: it has no {FILE_NAME}")
+    try:
+        data = json.loads(path.read_bytes())
+        if data["format"] == FORMAT and data["version"] == VERSION:
+            return _session(data, path.resolve().parent.name)
+        found = f"{data['format']} version {data['version']}"
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{path} is damaged or is not a session: {error!r}") from None
+    raise InputError(f"{path} is {found}, but this linbench reads {FORMAT} version {VERSION}")
+
+
+def write_atomically(path: Path, text: str) -> None:
+    """Replace `path` whole or not at all, whatever becomes of the disk or the process."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("w", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_session(session: Session, folder: Path) -> None:
+    data = {"format": FORMAT, "version": VERSION} | asdict(session)
+    del data["name"]
+    # One cell a line keeps the file small and its differences readable.
+    text = json.dumps(data, allow_nan=False).replace('{"dataset": ', '\n{"dataset": ')
+    folder.mkdir(parents=True, exist_ok=True)
+    write_atomically(folder / FILE_NAME, text + "\n")
+
+
+def load(session_folder: str | os.PathLike[str]) -> "pd.DataFrame":
+    """One row per cell. `attrs` holds the machine, versions, commit and the number still to run."""
+    import pandas as pd
+
+    session = read_session(session_folder)
+    names = [item.name for item in fields(Cell) if item.name != "processes"]
+    rows = [
+        [*(getattr(cell, name) for name in names), len(cell.processes), cell.samples]
+        for cell in session.cells
+    ]
+    table = pd.DataFrame(rows, columns=[*names, "processes", "samples"])
+    optional = [item.name for item in fields(Cell) if item.default is None]
+    table = table.astype(dict.fromkeys(optional, "float64"))
+    table.attrs = {
+        "machine": asdict(session.machine),
+        "versions": session.versions,
+        "commit": session.commit,
+        "pending": len(session.pending),
+    }
+    return table
