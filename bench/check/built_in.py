@@ -1,0 +1,119 @@
+"""The generated problems. Most share one shape, because JAX compiles anew for each."""
+
+import numpy as np
+
+from linbench.bench.check.problem import Floats, Problem
+
+ROWS = 40
+MANY_ROWS = 30_000
+SLOPES = np.array([3.0, -2.0, 0.5])
+EVERY_SOLVER = ("direct", "gd", "sgd", "momentum", "adam", "cd", "cd-gram")
+SPARSE_SOLVERS = ("gd", "cd", "cd-gram")
+
+
+def problems() -> list[Problem]:
+    return [*_awkward_columns(), *_awkward_arrays(), *_options()]
+
+
+def ordinary() -> Problem:
+    X, y = _sample()
+    return Problem("ordinary", X, y, "ordinary data", solvers=EVERY_SOLVER)
+
+
+def conditioned(condition: float, rows: int, features: int, seed: int = 0) -> Floats:
+    """Centred columns of about unit spread, whose condition number is about `condition`."""
+    rng = np.random.default_rng(seed)
+    noise = rng.normal(size=(rows, features))
+    left = np.linalg.qr(noise - noise.mean(axis=0))[0]
+    right = np.linalg.qr(rng.normal(size=(features, features)))[0]
+    return np.sqrt(rows) * (left * np.geomspace(1, 1 / condition, features)) @ right
+
+
+def _sample(rows: int = ROWS) -> tuple[Floats, Floats]:
+    X = np.random.default_rng(1).normal([1.0, -2.0, 4.0], [1.0, 2.0, 3.0], size=(rows, 3))
+    return X, _target(X)
+
+
+def _target(X: Floats, noise: float = 0.5) -> Floats:
+    return 5.0 + X @ SLOPES + np.random.default_rng(2).normal(0.0, noise, len(X))
+
+
+def _awkward_columns() -> list[Problem]:
+    X, y = _sample()
+    correlated, collinear = (conditioned(k, ROWS, 3) + 1.0 for k in (40.0, 1e6))
+    duplicated, constant = X[:, [0, 0, 1]], np.c_[X[:, :2], np.full(ROWS, 0.1)]
+    return [
+        ordinary(),
+        Problem("one feature", X[:, :1], y, "a single feature"),
+        Problem(
+            "offsets",
+            X + np.array([1.7e9, 2000.0, -3e6]),
+            y,
+            "columns far from zero, such as years and timestamps",
+            solvers=EVERY_SOLVER,
+        ),
+        Problem(
+            "mixed scales",
+            X * [1e-8, 1.0, 1e8],
+            y,
+            "columns of very different sizes",
+            solvers=EVERY_SOLVER,
+        ),
+        Problem(
+            "extreme scales",
+            X * [1e-300, 1.0, 1e300],
+            y,
+            "columns near the ends of float64's range",
+            solvers=EVERY_SOLVER,
+            for_contenders=False,
+        ),
+        Problem(
+            "correlated",
+            correlated,
+            _target(correlated),
+            "correlated columns, on which descent needs many steps",
+            solvers=("direct", "gd", "cd-gram"),
+        ),
+        Problem("collinear", collinear, _target(collinear, 1e-6), "nearly dependent columns"),
+        Problem("cubic", X[:, :1] + 100.0, y, "powers of one feature", {"degree": 3}),
+        Problem("duplicate", duplicated, y, "a repeated column", solvers=("direct", "gd", "cd")),
+        Problem("constant", constant, y, "a constant column", solvers=EVERY_SOLVER),
+        Problem("wide", X[:5].T, y[:3], "more features than rows"),
+    ]
+
+
+def _awkward_arrays() -> list[Problem]:
+    X, y = _sample()
+    whole = np.round(X * 1e5)
+    tall = _sample(MANY_ROWS)[0] * [10.0, 5.0, 3.0] + 100.0
+    return [
+        Problem(
+            "int32",
+            whole.astype(np.int32),
+            np.round(_target(whole, 1e4)).astype(np.int32),
+            "integers whose products overflow 32 bits",
+        ),
+        Problem("y as a column", X, y[:, None], "y of shape (rows, 1)", for_contenders=False),
+        Problem("many rows", tall, _target(tall), "many rows", solvers=("direct", "gd")),
+        Problem(
+            "float32 input",
+            tall.astype(np.float32),
+            _target(tall).astype(np.float32),
+            "many rows of float32",
+        ),
+    ]
+
+
+def _options() -> list[Problem]:
+    X, y = _sample()
+    weights = np.random.default_rng(3).uniform(0.0, 4.0, ROWS)
+    return [
+        Problem(name, X, y, kind, options, solvers, for_contenders=False)
+        for name, kind, options, solvers in [
+            ("no intercept", "intercept=False", {"intercept": False}, ("direct",)),
+            ("weights", "weighted rows", {"sample_weight": weights}, ("direct",)),
+            ("ridge", "an l2 penalty", {"l2": 0.3}, ("direct", "gd", "cd")),
+            ("elastic net", "l1 and l2 penalties", {"l1": 2.5, "l2": 0.1}, SPARSE_SOLVERS),
+            ("float32", "dtype='float32'", {"dtype": "float32"}, ("direct", "gd")),
+        ]
+    ]

@@ -1,0 +1,91 @@
+"""A regression problem, with its exact answer and the measures that say how hard it is."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linbench.bench.check import exact
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    name: str
+    X: NDArray[Any]
+    y: NDArray[Any]
+    kind: str = ""
+    """The kind of input, in words that complete "fails on ..."."""
+    options: dict[str, Any] = field(default_factory=dict)
+    """The options of `linbench.fit` that belong to the problem."""
+    solvers: tuple[str, ...] = ("direct",)
+    """The solvers that can be expected to finish it promptly."""
+    for_contenders: bool = True
+    certified: Floats | None = None
+    """A published answer, for the decimal data that X and y are rounded from."""
+
+    @property
+    def intercept(self) -> bool:
+        return self.options.get("intercept", True)
+
+    @cached_property
+    def solution(self) -> exact.Solution:
+        model = {name: value for name, value in self.options.items() if name != "dtype"}
+        return exact.solve(self.X, self.y, **model)
+
+    @property
+    def unique(self) -> bool:
+        return self.solution.rank == self.columns.shape[1] or bool(self.options.get("l2"))
+
+    @cached_property
+    def columns(self) -> Floats:
+        """The features and their powers, rounded to float64."""
+        X = np.asarray(self.X, np.float64).reshape(len(self.y), -1)
+        return np.hstack([X**k for k in range(1, self.options.get("degree", 1) + 1)])
+
+    @cached_property
+    def means(self) -> Floats:
+        if not self.intercept:
+            return np.zeros(self.columns.shape[1])
+        # Measured from the first row, a constant column's mean is exact.
+        return self.columns[0] + (self.columns - self.columns[0]).mean(axis=0)
+
+    @cached_property
+    def spreads(self) -> Floats:
+        return root_mean_square(self.columns - self.means)
+
+    @cached_property
+    def standardised(self) -> Floats:
+        return (self.columns - self.means) / np.where(self.spreads > 0, self.spreads, 1)
+
+    @cached_property
+    def condition(self) -> float:
+        """The standardised columns' condition number, dependent directions left out."""
+        singular = np.linalg.svd(self.standardised, compute_uv=False)
+        return float(singular[0] / singular[self.solution.rank - 1]) if self.solution.rank else 1.0
+
+    def split(self, theta: Floats) -> tuple[float, Floats]:
+        """The intercept, zero where the model has none, and the slopes."""
+        return (theta[0], theta[1:]) if self.intercept else (0.0, theta)
+
+    def without_options(self) -> "Problem":
+        """The problem as a plain `fit(X, y)` can take it: powers as columns, and an intercept."""
+        X = self.columns if "degree" in self.options else self.X
+        if self.intercept:
+            return replace(self, X=X, options={}) if self.options else self
+        # Adding each row's mirror image keeps the slopes and makes the best intercept zero.
+        return replace(
+            self,
+            X=np.vstack([X, -X]),
+            y=np.concatenate([self.y, -self.y]),
+            options={},
+            certified=None if self.certified is None else np.r_[0.0, self.certified],
+        )
+
+
+def root_mean_square(values: Floats) -> Any:
+    """Along the rows, without the overflow that squaring would bring."""
+    return np.hypot.reduce(values / np.sqrt(len(values)), axis=0, initial=0.0)
