@@ -23,9 +23,13 @@ class Verdict(NamedTuple):
     by_predictions: bool = False
 
 
+def digits_of(error: float) -> float:
+    return max(0.0, -float(np.log10(max(error, 10**-MOST_DIGITS)))) if error < 1 else 0.0
+
+
 def correct_digits(problem: Problem, theta: Floats) -> float:
     """Correct digits in the worst coefficient, against the certified answer if there is one."""
-    return _digits(_relative_errors(problem, theta).max())
+    return digits_of(_relative_errors(problem, theta).max())
 
 
 def to_all_digits(problem: Problem, theta: Floats) -> Verdict:
@@ -54,14 +58,15 @@ def to_tolerance(problem: Problem, theta: Floats, tol: float, dtype: str = "floa
     if problem.unique:
         verdict, what = Verdict(correct_digits(problem, theta)), _worst(problem, theta)
     else:
-        verdict, what = Verdict(_digits(error), by_predictions=True), "the predictions are off"
+        verdict, what = Verdict(digits_of(error), by_predictions=True), "the predictions are off"
     if error <= allowed:
         return verdict
     return verdict._replace(fault=f"{what} (relative error {error:.1e}, allowed {allowed:.1e})")
 
 
-def coefficient_name(index: int, intercept: bool = True) -> str:
-    return "the intercept" if intercept and not index else f"slope {index + (not intercept)}"
+def mismatch(index: int, theta: Floats, right: Floats, intercept: bool = True) -> str:
+    name = "the intercept" if intercept and not index else f"slope {index + (not intercept)}"
+    return f"{name} is {theta[index]:.15g}, not {right[index]:.15g}"
 
 
 def _malformed(problem: Problem, theta: Floats) -> str:
@@ -69,10 +74,6 @@ def _malformed(problem: Problem, theta: Floats) -> str:
     if theta.shape != expected:
         return f"theta has the shape {theta.shape}, not {expected}"
     return "" if np.isfinite(theta).all() else "theta holds NaN or infinity"
-
-
-def _digits(error: float) -> float:
-    return max(0.0, -float(np.log10(max(error, 10**-MOST_DIGITS)))) if error < 1 else 0.0
 
 
 def _answer(problem: Problem) -> Floats:
@@ -100,8 +101,7 @@ def _relative_errors(problem: Problem, theta: Floats) -> Floats:
 
 def _worst(problem: Problem, theta: Floats) -> str:
     index = int(_relative_errors(problem, theta).argmax())
-    name = coefficient_name(index, problem.intercept)
-    return f"{name} is {theta[index]:.15g}, not {_answer(problem)[index]:.15g}"
+    return mismatch(index, theta, _answer(problem), problem.intercept)
 
 
 def _size(problem: Problem) -> float:

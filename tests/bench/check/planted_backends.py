@@ -1,0 +1,76 @@
+"""Backends for the tests, each numpy's with one fault. They arrive through entry points."""
+
+import numpy as np
+
+from linbench.backends.numpy_backend import NumpyBackend
+from linbench.backends.solvers.state import CONVERGED
+
+
+class Sound(NumpyBackend):
+    pass
+
+
+class ColumnZero(NumpyBackend):
+    def column_dot(self, design, column, residual):
+        return super().column_dot(design, 0, residual)
+
+
+class XForY(NumpyBackend):
+    def mean_gradient(self, x, y, rows, theta):
+        gradient, loss = super().mean_gradient(x, y, rows, theta)
+        gradient[0] = (x @ theta - x[:, 1] - 1).sum() / rows
+        return gradient, loss
+
+
+class FixedSteps(NumpyBackend):
+    def advance(self, method, design, plan, state):
+        state = super().advance(method, design, plan._replace(until=min(plan.until, 5000)), state)
+        return state._replace(status=CONVERGED) if state.epoch == 5000 else state
+
+
+class SplitIntercept(NumpyBackend):
+    """A separate bias learns beside the column of ones, and theta leaves it out."""
+
+    def design(self, data, layout):
+        self.bias = 0.3
+        return super().design(data, layout)
+
+    def mean_gradient(self, x, y, rows, theta):
+        gradient, loss = super().mean_gradient(x, y - self.bias, rows, theta)
+        self.bias -= 0.01 * gradient[0]
+        return gradient, loss
+
+
+class Shrunk(NumpyBackend):
+    def advance(self, method, design, plan, state):
+        state = super().advance(method, design, plan, state)
+        return state._replace(theta=0.9 * state.theta)
+
+
+class NotANumber(NumpyBackend):
+    def mean_gradient(self, x, y, rows, theta):
+        gradient, loss = super().mean_gradient(x, y, rows, theta)
+        return gradient * np.nan, loss
+
+
+class WrongShape(NumpyBackend):
+    def advance(self, method, design, plan, state):
+        state = super().advance(method, design, plan, state)
+        return state._replace(theta=state.theta[1:])
+
+
+class SinglePrecision(NumpyBackend):
+    def design(self, data, layout):
+        return super().design(data, layout._replace(dtype="float32"))
+
+
+class Overwrites(NumpyBackend):
+    def design(self, data, layout):
+        design = super().design(data, layout)
+        data.y[:] = 0
+        return design
+
+
+class LateSlip(NumpyBackend):
+    def update(self, rule, run, rate, state):
+        return super().update(rule, run, rate * (1.001 if state.epoch == 36 else 1), state)
