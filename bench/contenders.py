@@ -48,6 +48,9 @@ def parse(text: str) -> Contender:
     path = Path(file).expanduser()
     if not path.is_file():
         raise InputError(f"the contender's file {file} does not exist")
+    source = path.read_bytes()
+    if function.encode() not in source and b"import *" not in source:
+        raise InputError(f"{file} has no function named {function!r}")
     return Contender(path.resolve(), function, function)
 
 

@@ -53,9 +53,9 @@ def round_times(processes: Iterable[Process]) -> list[float]:
 
 
 def estimate(processes: Sequence[Process]) -> Estimate:
-    """The median of the rounds, and its interval widened to hold every process's own median."""
+    """The median of the rounds, and its interval widened to that of the processes' own medians."""
     times = round_times(processes)
-    by_process = [median(round_times([process])) for process in processes if process.rounds]
+    by_process = median_interval([median(round_times([one])) for one in processes if one.rounds])
     low, high = median_interval(times)
     return Estimate(median(times), min(low, *by_process), max(high, *by_process))
 

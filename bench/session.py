@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from linbench.backends.errors import InputError
+from linbench.model.files import replacing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -183,26 +184,14 @@ def read_session(folder: str | os.PathLike[str]) -> Session:
     raise InputError(f"{path} is {found}, but this linbench reads {FORMAT} version {VERSION}")
 
 
-def write_atomically(path: Path, text: str) -> None:
-    """Replace `path` whole or not at all, whatever becomes of the disk or the process."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("w", encoding="utf-8") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
 def write_session(session: Session, folder: Path) -> None:
     data = {"format": FORMAT, "version": VERSION} | asdict(session)
     del data["name"]
     # One cell a line keeps the file small and its differences readable.
     text = json.dumps(data, allow_nan=False).replace('{"dataset": ', '\n{"dataset": ')
     folder.mkdir(parents=True, exist_ok=True)
-    write_atomically(folder / FILE_NAME, text + "\n")
+    with replacing(folder / FILE_NAME) as file:
+        file.write(f"{text}\n".encode())
 
 
 def load(session_folder: str | os.PathLike[str]) -> "pd.DataFrame":

@@ -1,0 +1,102 @@
+"""A session's folder: starting one without overwriting anything, and taking one up again."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from itertools import count
+from pathlib import Path
+
+from linbench.backends.errors import InputError
+from linbench.bench import machine, provenance, session, settings
+from linbench.bench.plan import Plan
+from linbench.bench.session import Machine, Session, read_session
+from linbench.model.files import replacing
+
+RESULTS = Path("results")
+REPORT_NAME = "report.html"
+# Files are compared by their contents, and limits on time may change.
+_MAY_DIFFER = ("data", "contenders", "timeout", "budget", "python_limit", "processes")
+
+
+def create_new() -> Path:
+    stamp = f"{datetime.now():%Y-%m-%d-%H%M%S}"
+    RESULTS.mkdir(exist_ok=True)
+    for attempt in count(1):
+        folder = RESULTS / (stamp if attempt == 1 else f"{stamp}-{attempt}")
+        with suppress(FileExistsError):
+            folder.mkdir()
+            break
+    return folder
+
+
+def latest_unfinished() -> Path:
+    files = sorted(RESULTS.glob(f"*/{session.FILE_NAME}"), key=os.path.getmtime, reverse=True)
+    for file in files:
+        with suppress(InputError):
+            if not read_session(file).finished:
+                return file.parent
+    raise InputError(f"there is no unfinished session in {RESULTS}/; name one with --out")
+
+
+def require_unused(folder: Path) -> None:
+    if any(path.exists() and not path.is_dir() for path in (folder, *folder.parents)):
+        raise InputError(f"--out {folder} is not a folder")
+    for name in (session.FILE_NAME, settings.FILE_NAME, REPORT_NAME):
+        if (folder / name).exists():
+            advice = " or add --resume" if name == session.FILE_NAME else ""
+            raise InputError(f"{folder} already holds a {name}; choose another --out{advice}")
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    folder.mkdir(parents=True, exist_ok=True)
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"another linbench is still running in {folder}") from None
+        yield
+    finally:
+        os.close(handle)
+
+
+def begin(plan: Plan, here: Machine, folder: Path) -> Session:
+    require_unused(folder)
+    started = Session(
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        machine=here,
+        versions=provenance.versions(),
+        commit=provenance.commit(),
+        settings=plan.settings.shareable(folder),
+        fingerprints=plan.fingerprints,
+        pending=[job.cell for job in plan.jobs],
+        finished=False,
+        name=folder.resolve().name,
+    )
+    session.write_session(started, folder)
+    with replacing(folder / settings.FILE_NAME) as file:
+        file.write(settings.as_toml(started.settings).encode(errors="replace"))
+    return started
+
+
+def resume(plan: Plan, here: Machine, folder: Path) -> Session:
+    """The stored session, if what is left would be measured under the same conditions."""
+    stored = read_session(folder)
+    now = plan.settings.shareable(folder)
+    changed = [f"the setting {name}" for name in _differing(stored.settings, now, _MAY_DIFFER)]
+    changed += [f"the {name}" for name in _differing(stored.fingerprints, plan.fingerprints)]
+    changed += [f"{name}'s version" for name in _differing(stored.versions, provenance.versions())]
+    if machine.identity(stored.machine) != machine.identity(here):
+        changed.append("the hardware")
+    if {cell.key for cell in stored.cells + stored.pending} != {job.cell.key for job in plan.jobs}:
+        changed.append("the list of cells (a --scheduler must be given again)")
+    if changed:
+        raise InputError(f"cannot resume {folder}: {changed[0]} has changed; start a new session")
+    return stored
+
+
+def _differing(before: dict, after: dict, ignored: tuple[str, ...] = ()) -> list[str]:
+    return [k for k in before | after if k not in ignored and before.get(k) != after.get(k)]

@@ -1,0 +1,31 @@
+"""`linbench backends`: what is usable here, and how to install what is not."""
+
+from importlib.metadata import PackageNotFoundError, version
+
+from linbench.backends import registry
+
+
+def command() -> None:
+    """List the backends and peers, with their versions and devices."""
+    from linbench.bench import peers
+    from linbench.cli.columns import aligned
+
+    rows = [["backend", "usable", "version", "devices"]]
+    remedies = []
+    for found in map(registry.describe, registry.names()):
+        usable = "yes" if found.usable else "no"
+        rows.append([found.name, usable, found.version or "-", ", ".join(found.devices) or "-"])
+        if found.remedy:
+            remedies.append([f"{found.name}:", found.remedy])
+    others = [["peer", "usable", "package"]]
+    for name, peer in peers.PEERS.items():
+        reason = peers.missing(name)
+        others.append([name, "no" if reason else "yes", reason or _installed(peer.package)])
+    print("\n\n".join("\n".join(aligned(table)) for table in (rows, remedies, others) if table))
+
+
+def _installed(package: str) -> str:
+    try:
+        return f"{package} {version(package)}"
+    except PackageNotFoundError:
+        return package
