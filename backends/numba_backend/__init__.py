@@ -1,0 +1,1 @@
+"""Numba: fused, threaded SIMD kernels, and the whole loop compiled and cached on disk."""

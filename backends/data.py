@@ -1,0 +1,70 @@
+"""The plain records that pass between the solvers and the backends."""
+
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+# An array, list or scalar of a backend's own kind, on its own device.
+Native = Any
+# A number or array held as an unevaluated sum, which carries about 32 digits.
+Pair = tuple[Any, Any]
+
+
+class Data(NamedTuple):
+    """The caller's rows, in the caller's units."""
+
+    x: Native  # rows by features
+    y: Native  # rows by targets
+    weights: Native | None = None  # one per row, none of them zero
+    low: Native | None = None  # what rounding took from x, when x holds powers
+
+    def take(self, rows: Any) -> "Data":
+        return Data(*(None if part is None else part[rows] for part in self))
+
+
+class Frame(NamedTuple):
+    """A view of the columns (features, then targets) as `value * scale - shift`.
+
+    Scales are powers of two, so they lose nothing and keep squares within range. Shifts lie
+    near the means, so that large offsets do not swamp the sums. The framed matrix `Z` has a
+    column of ones in front.
+    """
+
+    scale: Array
+    shift: Array
+
+
+class Layout(NamedTuple):
+    """How an iterative solver wants its copy of the data.
+
+    The copy holds `(framed - offset) * gain`, each row times the root of its weight.
+    """
+
+    walk: Literal["whole", "batches", "columns"]
+    frame: Frame
+    offset: Array
+    gain: Array
+    root_weight: float  # brings the mean weight to one
+    intercept: bool  # whether a column of ones goes in front
+    dtype: str
+    order: NDArray[np.int64] | None = None  # the rows' order, for batches
+    batch_size: int = 1
+
+
+class Design(NamedTuple):
+    """The standardised copy. Its shape follows the walk.
+
+    For batches, `x` is batches by rows by columns, padded with rows of zeros. For the other
+    walks it is columns by rows.
+    """
+
+    x: Native
+    y: Native
+    rows: int
+
+
+def power_of_two_scale(magnitude: Array) -> Array:
+    """The power of two that brings each magnitude to about one; one for zero."""
+    return np.ldexp(1.0, np.minimum(-np.frexp(magnitude)[1], 1023))

@@ -1,0 +1,183 @@
+"""Plain loops over lists, on the standard library alone.
+
+numpy arrays appear only at the border, as the form in which the solvers hand over their
+arguments and take the results.
+"""
+
+import math
+import platform
+from collections.abc import Callable
+from operator import mul
+from typing import Any
+
+from linbench.backends.base import Backend
+from linbench.backends.data import Array, Data, Design, Frame, Layout, Native, Pair
+from linbench.backends.extended import add_up, multiply, two_sum
+from linbench.backends.solvers.state import Run, State, moved
+
+Vector = list[float]
+
+
+def _dot(a: Vector, b: Vector) -> float:
+    return sum(map(mul, a, b))
+
+
+def _add_scaled(vector: Vector, factor: float, other: Vector) -> Vector:
+    return [v + factor * o for v, o in zip(vector, other, strict=False)]
+
+
+def _columns(data: Data) -> list[tuple[Any, ...]]:
+    return [*zip(*data.x, strict=True), *zip(*data.y, strict=True)]
+
+
+def _exactly_framed(data: Data, frame: Frame) -> list[list[Pair]]:
+    """The columns of Z with nothing rounded away, and without the weights."""
+    lows = [] if data.low is None else list(zip(*data.low, strict=True))
+    framed = [[(1.0, 0.0)] * len(data.x)]
+    for index, column in enumerate(_columns(data)):
+        scale, shift = float(frame.scale[index]), float(frame.shift[index])
+        pairs = [two_sum(value * scale, -shift) for value in column]
+        if index < len(lows):
+            pairs = [
+                two_sum(h, e + low * scale) for (h, e), low in zip(pairs, lows[index], strict=True)
+            ]
+        framed.append(pairs)
+    return framed
+
+
+def _framed(data: Data, frame: Frame) -> list[Vector]:
+    """The columns of `sqrt(W) Z`."""
+    if data.low is not None:
+        framed = [[high for high, _ in column] for column in _exactly_framed(data, frame)]
+    else:
+        framed = [[1.0] * len(data.x)]
+        numbers = zip(frame.scale.tolist(), frame.shift.tolist(), strict=True)
+        for column, (scale, shift) in zip(_columns(data), numbers, strict=True):
+            framed.append([value * scale - shift for value in column])
+    if data.weights is None:
+        return framed
+    roots = [math.sqrt(weight) for weight in data.weights]
+    return [list(map(mul, column, roots)) for column in framed]
+
+
+def _accurate_dot(a: Vector, b: Vector) -> float:
+    try:
+        return math.fsum(map(mul, a, b))
+    except (OverflowError, ValueError):  # infinities, which the solver looks into
+        return math.nan
+
+
+class PythonBackend(Backend):
+    name = "python"
+    dtypes = ("float64",)
+
+    @classmethod
+    def version(cls) -> str:
+        return platform.python_version()
+
+    def to_device(self, array: Any) -> Native:
+        return array.tolist()
+
+    def magnitudes(self, data: Data) -> Array:
+        return self.to_host(
+            [max(map(abs, c)) if all(map(math.isfinite, c)) else math.inf for c in _columns(data)]
+        )
+
+    def gram(self, data: Data, frame: Frame, single: bool) -> Array:
+        z = _framed(data, frame)
+        gram = [[0.0] * len(z) for _ in z]
+        for i, column in enumerate(z):
+            for j in range(i + 1):
+                gram[i][j] = gram[j][i] = _accurate_dot(column, z[j])
+        return self.to_host(gram)
+
+    def triangle(self, data: Data, frame: Frame) -> Array:
+        """Householder reflections, one for each column."""
+        remaining, upper = _framed(data, frame), []
+        while remaining and remaining[0]:
+            length = math.hypot(*remaining[0])
+            if length:
+                mirror = [value / length for value in remaining[0]]
+                mirror[0] += math.copysign(1.0, mirror[0])
+                remaining = [
+                    _add_scaled(column, -_accurate_dot(mirror, column) / abs(mirror[0]), mirror)
+                    for column in remaining
+                ]
+            upper.append([0.0] * len(upper) + [column[0] for column in remaining])
+            remaining = [column[1:] for column in remaining[1:]]
+        return self.to_host(upper)
+
+    def gram_product(self, data: Data, frame: Frame, vector: Pair, exact: bool) -> Pair:
+        z = _exactly_framed(data, frame)
+        factors = list(zip(vector[0].tolist(), vector[1].tolist(), strict=True))
+        residuals = [add_up(map(multiply, row, factors)) for row in zip(*z, strict=True)]
+        if data.weights is not None:
+            residuals = [
+                multiply(r, (w, 0.0)) for r, w in zip(residuals, data.weights, strict=True)
+            ]
+        high, low = zip(*(add_up(map(multiply, column, residuals)) for column in z), strict=True)
+        return self.to_host(high), self.to_host(low)
+
+    def design(self, data: Data, layout: Layout) -> Design:
+        ones, *framed = _framed(data, layout.frame)
+        columns = [[layout.root_weight * one for one in ones]] if layout.intercept else []
+        gains = (layout.root_weight * layout.gain).tolist()
+        for column, offset, gain in zip(framed, layout.offset.tolist(), gains, strict=True):
+            columns.append([gain * value for value in _add_scaled(column, -offset, ones)])
+        y = columns.pop()
+        if layout.order is None:
+            return Design(columns, y, len(y))
+        order, size = layout.order.tolist(), layout.batch_size
+        batches = [order[start : start + size] for start in range(0, len(y), size)]
+        x = [[[column[row] for row in batch] for column in columns] for batch in batches]
+        return Design(x, [[y[row] for row in batch] for batch in batches], len(y))
+
+    def square(self, matrix: Array, target: Array, dtype: str) -> Design:
+        return Design(matrix.tolist(), target.tolist(), len(target))
+
+    def gradient(self, design: Design, theta: Vector, out: Vector) -> tuple[Vector, float]:
+        in_batches = isinstance(design.y[0], list)
+        parts = zip(design.x, design.y, strict=True) if in_batches else [(design.x, design.y)]
+        gradient, squares = [0.0] * len(theta), 0.0
+        for x, y in parts:
+            part = Design(x, y, design.rows)
+            residual = self.residual(part, theta, out)
+            gradient = _add_scaled(gradient, 1.0, self.correlate(part, residual, out))
+            squares += _dot(residual, residual)
+        return gradient, squares / (2 * design.rows)
+
+    def batch_gradient(self, design: Design, index: int, theta: Vector, out: Vector) -> Vector:
+        batch = Design(design.x[index], design.y[index], len(design.y[0]))
+        return self.correlate(batch, self.residual(batch, theta, out), out)
+
+    def heaviest_row(self, design: Design) -> float:
+        return max(math.hypot(*row) for batch in design.x for row in zip(*batch, strict=True)) ** 2
+
+    def residual(self, design: Design, theta: Vector, out: Vector) -> Vector:
+        residual = [-value for value in design.y]
+        for column, weight in zip(design.x, theta, strict=True):
+            residual = _add_scaled(residual, weight, column)
+        return residual
+
+    def correlate(self, design: Design, residual: Vector, out: Vector) -> Vector:
+        return [_dot(column, residual) / design.rows for column in design.x]
+
+    def column_dot(self, design: Design, column: int, residual: Vector) -> float:
+        return _dot(design.x[column], residual) / design.rows
+
+    def column_add(self, design: Design, column: int, step: float, residual: Vector) -> Vector:
+        return _add_scaled(residual, step, design.x[column]) if step else residual
+
+    def update(self, rule: Callable[..., Any], run: Run, rate: Any, state: State) -> State:
+        penalties = zip(run.plan.l2, run.plan.low, run.plan.high, strict=True)
+        elements = zip(zip(*state[:4], strict=True), penalties, strict=True)
+        results = [rule(run, rate, element, penalty) for element, penalty in elements]
+        theta, first, second = map(list, zip(*results, strict=True))
+        return moved(state, theta, first, second, state.residual)
+
+    def total(self, term: Callable[..., Any], run: Run, theta: Vector, gradient: Vector) -> float:
+        penalties = zip(run.plan.l2, run.plan.low, run.plan.high, strict=True)
+        return sum(term(run, *element) for element in zip(theta, gradient, penalties, strict=True))
+
+    def dot(self, a: Vector, b: Vector) -> float:
+        return _dot(a, b)

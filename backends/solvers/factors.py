@@ -1,0 +1,126 @@
+"""Factorisations of the normal equations, from the cheapest to the most careful."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack, qr, solve_triangular
+
+from linbench.backends.data import Array
+from linbench.backends.solvers.moments import Moments
+from linbench.backends.solvers.units import for_model
+from linbench.backends.source import Source
+
+DOUBLE, SINGLE = 2.0**-53, 2.0**-24
+# A standardised column this close to the span of others is their rounded combination.
+RANK_THRESHOLD = 2.0**-41
+# Refinement from a Cholesky factor must gain at least this much with each pass.
+_SLOWEST_CONTRACTION = 1e-4
+
+
+class Dependence(NamedTuple):
+    """Standardised columns `dependent` equal columns `basic` times `mix`."""
+
+    basic: np.ndarray
+    dependent: np.ndarray
+    mix: Array
+
+
+class Factor(NamedTuple):
+    """Solves the normal equations of the standardised features. Constant ones get zero."""
+
+    moments: Moments
+    ridge: Array  # the l2 penalty on each framed slope
+    norms: Array  # what standardising divides by; one for a constant column
+    solve: Callable[[Array], Array]
+    inverse_norm: float  # an estimate of the norm of the inverse
+    roundoff: float  # of the sums that it was made from
+    rank: int
+    dependence: Dependence | None = None
+
+
+def standardise(
+    covariance: Array, variance: Array, scale: Array, l2: float, features: int
+) -> tuple[Array, Array, int, Array]:
+    """Ridge, norms, the count of varying columns, and the normal matrix with a unit diagonal."""
+    ridge = (np.sqrt(l2) * scale[:features]) ** 2
+    norms = np.sqrt(variance[:features] + ridge)
+    varying = np.count_nonzero(norms)
+    norms += norms == 0
+    shown = features if covariance.shape[0] == covariance.shape[1] else 0
+    matrix = covariance[:shown, :shown] / norms[:shown]
+    matrix /= norms[:shown].reshape(-1, 1)
+    np.fill_diagonal(matrix, 1.0)
+    return ridge, norms, varying, matrix
+
+
+def cholesky(matrix: Array) -> tuple[Array, float]:
+    """The upper factor, overwriting `matrix`, and the estimated 1-norm of the inverse."""
+    upper, failed = lapack.dpotrf(matrix.T, overwrite_a=True, clean=False)
+    reciprocal = 0.0 if failed else lapack.dpocon(upper, 1.0)[0]
+    return upper, 1 / reciprocal if reciprocal > 0 else np.inf
+
+
+def centred_triangle(source: Source, moments: Moments, intercept: bool) -> Array:
+    """A matrix R for which R'R is the features' covariance, accurate where that is not."""
+    triangle = source.triangle(moments.frame)[int(intercept) :, 1 : source.features + 1]
+    return triangle * (moments.variance[: source.features] > 0) / np.sqrt(moments.weight)
+
+
+def _pivoted(root: Array, moments: Moments, ridge: Array, norms: Array) -> Factor:
+    """From `root`, whose Gram matrix is the normal matrix, by QR with column pivoting."""
+    upper, order = qr(root, mode="r", pivoting=True, check_finite=False)
+    rank = int(np.count_nonzero(np.abs(np.diag(upper)) > RANK_THRESHOLD))
+    basic, leading = order[:rank], np.asfortranarray(upper[:rank, :rank])
+
+    def solve(right: Array) -> Array:
+        result = np.zeros_like(right)
+        if rank:
+            result[basic] = lapack.dpotrs(leading, right[basic])[0]
+        return result
+
+    inverse_norm = 1 / lapack.dpocon(leading, 1.0)[0] if rank else 1.0
+    dependence = None
+    if 0 < rank < len(order):
+        mix = solve_triangular(leading, upper[:rank, rank:], check_finite=False)
+        # Rounding dust here would tie together columns whose units may differ enormously.
+        dust = 64 * DOUBLE * np.sqrt(inverse_norm) * np.abs(mix).max(axis=0)
+        mix[np.abs(mix) < np.minimum(dust, 1e-9)] = 0.0
+        dependence = Dependence(basic, order[rank:], mix)
+    return Factor(moments, ridge, norms, solve, inverse_norm, DOUBLE, rank, dependence)
+
+
+def _wide_ridge(root: Array, moments: Moments, ridge: Array, norms: Array) -> Factor:
+    """The Woodbury identity, whose cost is linear in the number of features."""
+    penalty_root = np.sqrt(ridge) / norms
+    _, singular, right_vectors = np.linalg.svd(root / penalty_root, full_matrices=False)
+    taken = singular**2 / (1 + singular**2)
+
+    def solve(right: Array) -> Array:
+        scaled = right / penalty_root
+        return (scaled - (taken * (right_vectors @ scaled)) @ right_vectors) / penalty_root
+
+    return Factor(moments, ridge, norms, solve, 1 + singular[0] ** 2, DOUBLE, len(norms))
+
+
+def factors(source: Source, intercept: bool, l2: float, single: bool) -> Iterator[Factor]:
+    """Each factorisation whose condition estimate allows it. The last one always works."""
+    for roundoff in (SINGLE, DOUBLE) if single else (DOUBLE,):
+        moments = for_model(source.moments(roundoff == SINGLE), intercept, l2)
+        ridge, norms, varying, matrix = source.backend.compile(standardise)(
+            moments.covariance, moments.variance, moments.frame.scale, l2, source.features
+        )
+        if moments.complete:
+            upper, inverse_norm = cholesky(matrix)
+            if roundoff * inverse_norm < _SLOWEST_CONTRACTION * (30 if roundoff == SINGLE else 1):
+
+                def solve(right: Array, upper: Array = upper) -> Array:
+                    return lapack.dpotrs(upper, right)[0]
+
+                yield Factor(moments, ridge, norms, solve, inverse_norm, roundoff, varying)
+    root = centred_triangle(source, moments, intercept) / norms
+    if l2:
+        if not moments.complete and len(root) and (ridge / norms**2).min() > 1e-10:
+            yield _wide_ridge(root, moments, ridge, norms)
+        root = np.vstack([root, np.diag(np.sqrt(ridge) / norms)])
+    yield _pivoted(root if len(root) else np.zeros((1, len(norms))), moments, ridge, norms)

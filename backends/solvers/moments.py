@@ -1,0 +1,141 @@
+"""Means and covariances: one checked pass to get them, and merging those of several parts."""
+
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
+
+import numpy as np
+
+from linbench.backends.data import Array, Data, Frame, power_of_two_scale
+from linbench.backends.errors import InputError
+
+if TYPE_CHECKING:
+    from linbench.backends.base import Backend
+
+# A framed column with a smaller mean square may have lost digits to underflow.
+_FAINTEST = 1e-12
+_RECENTRINGS = 3
+
+
+class Moments(NamedTuple):
+    """Weighted means and covariances of the framed columns: features, then targets."""
+
+    rows: int
+    weight: float
+    frame: Frame
+    offset: Array  # the means, which are small: the frame's shift holds the bulk
+    variance: Array  # exactly zero for a constant column
+    # Every column against the last few: against all, or for wide data the targets alone.
+    covariance: Array
+
+    @property
+    def complete(self) -> bool:
+        return self.covariance.shape[0] == self.covariance.shape[1]
+
+    def about_origin(self) -> "Moments":
+        """Second moments with nothing subtracted, for a model without an intercept."""
+        mean, zeros = self.frame.shift + self.offset, np.zeros_like(self.offset)
+        return self._replace(
+            frame=Frame(self.frame.scale, zeros),
+            offset=zeros,
+            variance=self.variance + mean * mean,
+            covariance=self.covariance + np.outer(mean, mean[-self.covariance.shape[1] :]),
+        )
+
+    def rescaled(self, scale: Array) -> "Moments":
+        ratio = np.where(self.size() > 0, scale / self.frame.scale, 0.0)
+        return self._replace(
+            frame=Frame(scale, self.frame.shift * ratio),
+            offset=self.offset * ratio,
+            variance=self.variance * ratio * ratio,
+            covariance=self.covariance * ratio[:, None] * ratio[-self.covariance.shape[1] :],
+        )
+
+    def size(self) -> Array:
+        """About how large each framed column is before its shift."""
+        return np.maximum(np.abs(self.frame.shift), np.sqrt(self.variance))
+
+
+def _without_rounding_dust(moments: Moments) -> Moments:
+    """Make constant the columns whose variance is only the rounding of their mean."""
+    constant = moments.variance <= 1e-6 * moments.offset**2
+    moments.variance[constant] = 0.0
+    moments.covariance[constant] = 0.0
+    moments.covariance[:, constant[-moments.covariance.shape[1] :]] = 0.0
+    return moments
+
+
+def centre(gram: Array) -> tuple[Array, Array, Array]:
+    """Offset, variance and covariance from `Z' W Z`."""
+    offset = gram[0, 1:] / gram[0, 0]
+    covariance = gram[1:, 1:] / gram[0, 0]
+    covariance -= offset.reshape(-1, 1) * offset
+    return offset, np.diag(covariance).copy(), covariance
+
+
+def well_framed(shift: Array, offset: Array, variance: Array) -> tuple[bool, bool]:
+    """Whether the frame kept the sums in range, and whether it was near enough the means."""
+    mean_square = variance + offset * offset + shift * shift
+    in_range = ((mean_square > _FAINTEST) & (mean_square < 1e30)).all()
+    return bool(in_range), bool((offset * offset <= 2 * variance).all())
+
+
+def _one_pass(backend: "Backend", data: Data, frame: Frame, single: bool, wide: bool) -> Moments:
+    if not wide:
+        gram = backend.gram(data, frame, single)
+        return Moments(len(data.x), gram[0, 0], frame, *backend.compile(centre)(gram))
+    # With more features than rows, R is smaller than the Gram matrix.
+    triangle = backend.triangle(data, frame)
+    relative = triangle[:, 1:] / triangle[0, 0]
+    centred, targets = relative[1:], len(data.y[0])
+    variance, covariance = (centred * centred).sum(axis=0), centred.T @ centred[:, -targets:]
+    return Moments(len(data.x), triangle[0, 0] ** 2, frame, relative[0], variance, covariance)
+
+
+def refuse_non_finite(x: Array, y: Array) -> NoReturn:
+    name, values = ("y", y) if np.isfinite(x).all() else ("X", x)
+    row, column = np.unravel_index(np.argmin(np.isfinite(values)), values.shape)
+    kind = "NaN" if np.isnan(values[row, column]) else "infinity"
+    place = f"row {row}" if name == "y" and y.shape[1] == 1 else f"row {row}, column {column}"
+    raise InputError(f"{name} has {kind} at {place} (counting from 0); drop or fill that row")
+
+
+def measure(backend: "Backend", data: Data, single: bool, wide: bool) -> Moments:
+    """The moments of `data`, in one pass unless the guessed frame proves poor.
+
+    NaN and infinity spoil the sums, so the same pass is the check for them.
+    """
+    moments = _one_pass(backend, data, backend.guess_frame(data), single, wide)
+    check = backend.compile(well_framed)
+    in_range, centred = check(moments.frame.shift, moments.offset, moments.variance)
+    if in_range and centred:
+        return moments
+    if not in_range:
+        magnitudes = backend.magnitudes(data)
+        if not np.isfinite(magnitudes).all():
+            refuse_non_finite(backend.to_host(data.x), backend.to_host(data.y))
+        scale = power_of_two_scale(magnitudes)
+        if not np.array_equal(scale, moments.frame.scale):
+            first_row = np.hstack([backend.to_host(data.x[0]), backend.to_host(data.y[0])])
+            moments = _one_pass(backend, data, Frame(scale, first_row * scale), single, wide)
+    for _ in range(_RECENTRINGS):
+        scale, shift = moments.frame
+        if check(shift, moments.offset, moments.variance)[1]:
+            break
+        moments = _one_pass(backend, data, Frame(scale, shift + moments.offset), single, wide)
+    return _without_rounding_dust(moments)
+
+
+def merge(a: Moments, b: Moments) -> Moments:
+    """The moments of two sets of rows together (Chan, Golub and LeVeque, 1979)."""
+    # A column of zeros has no scale of its own.
+    scale = np.minimum(*(np.where(m.size() > 0, m.frame.scale, np.inf) for m in (a, b)))
+    scale[np.isinf(scale)] = 1.0
+    a, b = a.rescaled(scale), b.rescaled(scale)
+    weight = a.weight + b.weight
+    a_share, b_share = a.weight / weight, b.weight / weight
+    shift = a.frame.shift + b_share * (b.frame.shift - a.frame.shift)
+    a_mean, b_mean = (a.frame.shift - shift) + a.offset, (b.frame.shift - shift) + b.offset
+    apart = b_mean - a_mean
+    covariance = a_share * a.covariance + b_share * b.covariance
+    covariance += np.outer(a_share * apart, b_share * apart)
+    offset, variance = a_mean + b_share * apart, np.diag(covariance).copy()
+    return Moments(a.rows + b.rows, weight, Frame(scale, shift), offset, variance, covariance)

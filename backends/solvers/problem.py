@@ -1,0 +1,112 @@
+"""The standardised problem that the iterative solvers work on, and its curvature."""
+
+from functools import cached_property
+
+import numpy as np
+
+from linbench.backends.data import Array, Frame, Layout
+from linbench.backends.solvers import units
+from linbench.backends.solvers.factors import RANK_THRESHOLD, centred_triangle
+from linbench.backends.solvers.settings import Settings
+from linbench.backends.source import Source
+
+# Below this share of the largest, the Gram matrix's eigenvalues are mostly its rounding.
+_RESOLVED = 1e-10
+# Stands for infinity in float32 too, without making NaN when multiplied by zero.
+_HUGE = 1e30
+
+
+class Problem:
+    """Theta here has the intercept first, if there is one, then a slope for each feature."""
+
+    def __init__(self, source: Source, settings: Settings) -> None:
+        self.source, self.settings = source, settings
+        self.first_slope = int(settings.intercept)
+        self.size = source.features + self.first_slope
+        measured = source.moments(complete=settings.solver == "cd-gram")
+        self.moments = moments = units.for_model(measured, settings.intercept, settings.l2)
+        scale, shift = moments.frame
+        if settings.standardize:
+            # Counting the ridge in a column's norm keeps it from spoiling the conditioning.
+            ridge = np.append((np.sqrt(settings.l2) * scale[:-1]) ** 2, 0.0)
+            norms = np.sqrt(moments.variance + ridge)
+            norms[-1] += norms[-1] == 0
+            gain = np.divide(1.0, norms, out=np.zeros_like(norms), where=norms > 0)
+            self.frame, self.offset, self.gain = moments.frame, moments.offset, gain
+            self._stretch, self._mean = gain, np.zeros_like(gain)
+        else:
+            ones, zeros = np.ones_like(scale), np.zeros_like(scale)
+            self.frame, self.offset, self.gain = Frame(ones, zeros), zeros, ones
+            self._stretch, self._mean = 1 / scale, (shift + moments.offset) / scale
+        unit = self.frame.scale * self.gain
+        self.target_unit = float(unit[-1])
+        self.l2 = self._of_slopes((np.sqrt(settings.l2) * self.frame.scale * self.gain)[:-1] ** 2)
+        l1 = settings.l1 * unit[:-1] * unit[-1] if settings.l1 else np.zeros(source.features)
+        self.high = self._of_slopes(np.minimum(l1, _HUGE))
+        self.low = self._of_slopes(np.full_like(l1, -_HUGE)) if settings.positive else -self.high
+        squares = moments.variance * self._stretch * self._stretch + self._mean**2
+        self.diagonal = self._of_slopes(squares[:-1], 1.0) + self.l2
+        self.zero_cost = float(squares[-1]) / 2
+
+    def _of_slopes(self, values: Array, intercept: float = 0.0) -> Array:
+        return np.concatenate([[intercept], values]) if self.first_slope else values
+
+    def layout(self, walk: str, order: np.ndarray | None = None, batch_size: int = 1) -> Layout:
+        root_weight = (self.moments.rows / self.moments.weight) ** 0.5
+        shape = root_weight, self.settings.intercept, self.settings.dtype, order, batch_size
+        return Layout(walk, self.frame, self.offset, self.gain, *shape)  # type: ignore[arg-type]
+
+    def to_user(self, theta: Array) -> Array:
+        """The caller's theta, with an intercept first even if there is none."""
+        slopes = theta[self.first_slope :] * self.gain[:-1] / self.gain[-1]
+        model = np.concatenate([[0.0], slopes, [-1.0]])
+        model[0] = self.first_slope * theta[0] / self.gain[-1] - model[1:] @ self.offset
+        intercept = units.framed_intercept(self.frame.shift, model, np.zeros_like(model))
+        return units.to_user(self.frame, intercept, slopes, 0)
+
+    def from_user(self, theta: Array) -> Array:
+        model = units.to_frame(self.frame, theta if self.first_slope else np.append(0.0, theta))[0]
+        slopes = np.divide(
+            model[1:-1], self.gain[:-1], out=np.zeros(len(model) - 2), where=self.gain[:-1] > 0
+        )
+        return self._of_slopes(slopes, model[0] + model[1:] @ self.offset) * self.gain[-1]
+
+    @cached_property
+    def gram(self) -> tuple[Array, Array]:
+        """`X'X / n` and `X'y / n` of the standardised design."""
+        mean = np.append(1.0, self._mean)
+        moments = np.outer(mean, mean)
+        moments[1:, 1:] += self.moments.covariance * self._stretch * self._stretch[:, None]
+        kept = slice(1 - self.first_slope, -1)
+        return moments[kept, kept], moments[kept, -1]
+
+    @cached_property
+    def _root(self) -> Array:
+        """A matrix whose Gram matrix is that of the centred design."""
+        triangle = centred_triangle(self.source, self.moments, self.settings.intercept)
+        return np.pad(triangle * self._stretch[:-1], ((0, 0), (self.first_slope, 0)))
+
+    def curvature(self, columns: np.ndarray) -> tuple[float, float]:
+        """The least and greatest curvature over `columns`, dependent directions aside."""
+        columns = columns & (self.diagonal > 0)
+        if not columns.any():
+            return 1.0, 1.0
+        l2 = self.l2[columns]
+        if self.moments.complete:
+            hessian = self.gram[0][np.ix_(columns, columns)] + np.diag(l2)
+            if not np.isfinite(hessian).all():
+                return 0.0, np.inf
+            values = np.linalg.eigvalsh(hessian)
+            if values[0] > _RESOLVED * values[-1]:
+                return float(values[0]), float(values[-1])
+        centred = self._root[:, columns]
+        means = self._of_slopes(self._mean[:-1], 1.0)[columns]
+        singular = np.linalg.svd(np.vstack([means, centred]), compute_uv=False)
+        greatest = float(singular[0] ** 2 + l2.max())
+        if self.settings.l2:
+            return float(l2[l2 > 0].min(initial=1.0)), greatest
+        # The rank is judged as `direct` judges it, on standardised columns.
+        norms = np.linalg.norm(centred, axis=0)
+        standardised = np.linalg.svd(centred[:, norms > 0] / norms[norms > 0], compute_uv=False)
+        rank = np.count_nonzero(standardised > RANK_THRESHOLD) + bool(means.any())
+        return float(singular[min(rank, len(singular)) - 1] ** 2), greatest

@@ -1,0 +1,60 @@
+"""Between the caller's units and a frame's."""
+
+import numpy as np
+
+from linbench.backends.data import Array, Frame, Pair
+from linbench.backends.errors import InputError
+from linbench.backends.extended import add, multiply
+from linbench.backends.solvers.moments import Moments
+
+# A model in a frame is a vector `v` with one element for each column of Z, such that `Z v` is
+# the prediction minus the target: the intercept, the slopes, and -1 at the target.
+
+
+def for_model(moments: Moments, intercept: bool, l2: float) -> Moments:
+    """The moments that a model with or without an intercept and a ridge penalty solves from."""
+    if not intercept:
+        moments = moments.about_origin()
+    if l2:
+        # The penalty is l2 * scale**2 in the frame, which must not overflow for tiny columns.
+        largest = 2.0 ** (100 - np.frexp(np.sqrt(l2))[1])
+        if moments.frame.scale.max() > largest:
+            moments = moments.rescaled(np.minimum(moments.frame.scale, largest))
+    return moments
+
+
+def framed_intercept(shift: Array, high: Array, low: Array) -> float:
+    """The intercept with the shifts undone. Its terms can cancel to many digits."""
+    total = high[0], low[0]
+    for column in range(len(shift)):
+        total = add(total, multiply((high[column + 1], low[column + 1]), (-shift[column], 0.0)))
+    return float(total[0] + total[1])
+
+
+def exponents(frame: Frame, features: int, target: int) -> tuple[np.ndarray, int]:
+    """The powers of two that take the slopes and the intercept to the caller's units."""
+    powers = np.frexp(frame.scale)[1]
+    return powers[:features] - powers[features + target], 1 - int(powers[features + target])
+
+
+def to_user(frame: Frame, intercept: float, slopes: Array, target: int) -> Array:
+    """Theta in the caller's units, the intercept first."""
+    slope_powers, intercept_power = exponents(frame, len(slopes), target)
+    theta = np.empty(len(slopes) + 1)
+    theta[0], theta[1:] = np.ldexp(intercept, intercept_power), np.ldexp(slopes, slope_powers)
+    return theta
+
+
+def to_frame(frame: Frame, theta: Array) -> Pair:
+    """The model vector of a single target's `theta`, the intercept first."""
+    slope_powers, intercept_power = exponents(frame, len(theta) - 1, 0)
+    high = np.hstack([0.0, np.ldexp(theta[1:], -slope_powers), -1.0])
+    high[0], low = np.ldexp(theta[0], -intercept_power), np.zeros_like(high)
+    high[0] = framed_intercept(-frame.shift, high, low)
+    return high, low
+
+
+def require_finite(theta: Array) -> Array:
+    if not np.isfinite(theta).all():
+        raise InputError("a coefficient is too large for float64; rescale the target or features")
+    return theta

@@ -1,0 +1,62 @@
+"""Rows together with the backend that holds them: all that a solver sees of the data."""
+
+from abc import ABC, abstractmethod
+
+from linbench.backends.base import Backend
+from linbench.backends.data import Array, Data, Frame, Layout, Native, Pair
+from linbench.backends.solvers.moments import Moments, measure
+
+
+class Source(ABC):
+    """The passes over the data, as `Backend` describes them."""
+
+    backend: Backend
+    features: int
+    targets: int
+
+    def prefers_single(self) -> bool:
+        """Whether a float32 Gram matrix and refinement would be the faster way."""
+        return False
+
+    @abstractmethod
+    def moments(self, single: bool = False, complete: bool = False) -> Moments:
+        """Unless `complete` is asked for, wide data's covariance is left out."""
+
+    @abstractmethod
+    def triangle(self, frame: Frame) -> Array: ...
+
+    @abstractmethod
+    def gram_product(self, frame: Frame, vector: Pair, exact: bool) -> Pair: ...
+
+    @abstractmethod
+    def design(self, layout: Layout) -> Native: ...
+
+
+class Rows(Source):
+    """Data that one backend holds whole."""
+
+    def __init__(self, backend: Backend, data: Data) -> None:
+        self.backend = backend
+        self.rows, self.features = data.x.shape
+        self.targets = data.y.shape[1]
+        self.data = backend.hold(data)
+        self._moments: dict[tuple[bool, bool], Moments] = {}
+
+    def prefers_single(self) -> bool:
+        worthwhile = self.rows >= max(4096, 4 * self.features) * self.targets
+        return worthwhile and self.features >= self.backend.single_gram_from * self.targets
+
+    def moments(self, single: bool = False, complete: bool = False) -> Moments:
+        key = single, self.features > self.rows and not complete
+        if key not in self._moments:
+            self._moments[key] = measure(self.backend, self.data, *key)
+        return self._moments[key]
+
+    def triangle(self, frame: Frame) -> Array:
+        return self.backend.triangle(self.data, frame)
+
+    def gram_product(self, frame: Frame, vector: Pair, exact: bool) -> Pair:
+        return self.backend.gram_product(self.data, frame, vector, exact)
+
+    def design(self, layout: Layout) -> Native:
+        return self.backend.design(self.data, layout)

@@ -1,0 +1,122 @@
+"""PyTorch: gradients from autograd. On a GPU the loop replays as a CUDA graph."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+
+from linbench.backends import torch_loop
+from linbench.backends.array_backend import ArrayBackend
+from linbench.backends.data import Array, Design, Native
+from linbench.backends.solvers.state import Run, State
+
+
+@contextmanager
+def _full_precision(matmul: Any) -> Iterator[None]:
+    """Keep float32 products from dropping to TF32 or bfloat16, whatever the caller chose."""
+    chosen = matmul.fp32_precision
+    if chosen in ("none", "ieee"):
+        yield
+        return
+    matmul.fp32_precision = "ieee"
+    try:
+        yield
+    finally:
+        matmul.fp32_precision = chosen
+
+
+class TorchBackend(ArrayBackend):
+    name = "torch"
+    xp = torch
+
+    def __init__(self, device: str = "cpu") -> None:
+        super().__init__(device)
+        self.on_gpu = device != "cpu"
+        # Whether the driver's scalars stay on the device, so that no step waits for the host.
+        self.resident = self.on_gpu
+        self.block_elements = 2**25 if self.on_gpu else 2**18
+
+    @classmethod
+    def version(cls) -> str:
+        return str(torch.__version__)
+
+    @classmethod
+    def devices(cls) -> dict[str, str]:
+        gpus = range(torch.cuda.device_count() if torch.cuda.is_available() else 0)
+        return {"cpu": "cpu"} | {f"cuda:{n}": torch.cuda.get_device_name(n) for n in gpus}
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        library = torch.backends.cuda if self.on_gpu else torch.backends.mkldnn
+        with ExitStack() as stack:
+            # Autograd must work even where the caller has turned it off.
+            stack.enter_context(torch.inference_mode(False))
+            stack.enter_context(torch.enable_grad())
+            stack.enter_context(torch.autocast(self.device[:4], enabled=False))
+            stack.enter_context(_full_precision(library.matmul))
+            if self.on_gpu:
+                stack.enter_context(torch.cuda.device(self.device))
+            try:
+                yield
+            except torch.OutOfMemoryError as error:
+                raise MemoryError(f"out of memory on {self.device}") from error
+
+    def reset_peak_memory(self) -> None:
+        if self.on_gpu:
+            torch.cuda.reset_peak_memory_stats(self.device)
+
+    def peak_device_bytes(self) -> int | None:
+        return int(torch.cuda.max_memory_allocated(self.device)) if self.on_gpu else None
+
+    def to_device(self, array: Any) -> Native:
+        # PyTorch cannot view negative strides. DLPack shares read-only arrays without a warning.
+        if isinstance(array, np.ndarray) and min(array.strides) < 0:
+            array = array.copy()
+        tensor = array if isinstance(array, torch.Tensor) else torch.from_dlpack(array)
+        return tensor.detach().to(self.device)
+
+    def to_host(self, array: Native) -> Array:
+        return super().to_host(array.cpu().numpy())
+
+    def wait(self, design: Native) -> None:
+        if self.on_gpu:
+            torch.cuda.synchronize(self.device)
+
+    def cast(self, array: Native, dtype: str) -> Native:
+        return array.to(getattr(torch, dtype))
+
+    def upper_factor(self, matrix: Native) -> Native:
+        return torch.linalg.qr(matrix, mode="r").R
+
+    def mean_gradient(self, x: Native, y: Native, rows: Any, theta: Native) -> tuple[Native, Any]:
+        theta = theta.detach().requires_grad_()
+        squares = torch.nn.functional.mse_loss(x @ theta, y, reduction="sum")
+        (gradient,) = torch.autograd.grad(squares, theta)
+        return gradient / (2 * rows), self.scalar(squares.detach()) / (2 * rows)
+
+    def batch_gradient(self, design: Design, index: Any, theta: Native, out: Native) -> Native:
+        if isinstance(index, torch.Tensor):  # plain indexing would read it back to the host
+            chosen = index.reshape(1).long()
+            design = Design(design.x[chosen], design.y[chosen], design.rows)
+            index = 0
+        return super().batch_gradient(design, index, theta, out)
+
+    def column_add(self, design: Design, column: Any, step: Any, residual: Native) -> Native:
+        return residual.addcmul_(design.x[column], step)
+
+    def scalar(self, value: Native) -> Any:
+        return value.double() if self.resident else value.item()
+
+    def choose(self, condition: Any, if_true: Any, if_false: Any) -> Any:
+        if isinstance(condition, torch.Tensor):
+            return torch.where(condition, if_true, if_false)
+        return super().choose(condition, if_true, if_false)
+
+    def repeat(
+        self, going: Callable[..., Any], step: Callable[..., State], run: Run, state: State
+    ) -> State:
+        if self.resident:
+            return torch_loop.repeat(going, step, run, state)
+        return super().repeat(going, step, run, state)

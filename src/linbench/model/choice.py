@@ -1,0 +1,63 @@
+"""`backend="auto"`: the fastest backend, counting the import and compile time not yet paid."""
+
+import sys
+
+from linbench.backends import registry
+from linbench.backends.errors import InputError
+from linbench.backends.numba_backend.cache_files import is_cached
+from linbench.model.options import Options
+
+# Rough costs on an ordinary core, in seconds. Only their order of magnitude matters.
+_LOAD, _COMPILE = 0.6, 10.0
+_NUMPY_PER_ELEMENT, _NUMPY_PER_STEP = 5e-9, 2e-5
+_TYPICAL_EPOCHS = 50
+
+_spent_in_numpy = 0.0
+_numba_ready: set[tuple[str, str]] = set()
+
+
+def _numpy_seconds(options: Options, solver: str, rows: int, features: int) -> float:
+    """About what numpy would take beyond what Numba would."""
+    elements = rows * (features + 1)
+    if solver == "direct":
+        return elements * _NUMPY_PER_ELEMENT
+    steps = {"sgd": rows / (options.batch_size or 32), "cd": features, "cd-gram": features}
+    epoch = steps.get(solver, 1) * _NUMPY_PER_STEP
+    if solver != "cd-gram":
+        epoch += elements * _NUMPY_PER_ELEMENT / 4
+    return 2 * elements * _NUMPY_PER_ELEMENT + epoch * (options.epochs or _TYPICAL_EPOCHS)
+
+
+def _gpu_backend(device: str) -> str:
+    reasons = []
+    for name in registry.GPU_BACKENDS:
+        try:
+            registry.load(name, device)
+        except InputError as error:
+            reasons.append(str(error))
+        else:
+            return name
+    raise InputError("\n".join(dict.fromkeys(reasons)))
+
+
+def backend_name(options: Options, solver: str, rows: int, features: int) -> str:
+    if options.backend != "auto":
+        return options.backend
+    if options.device != "cpu":
+        return _gpu_backend(options.device)
+    if (solver, options.dtype) in _numba_ready:
+        return "numba"
+    at_stake = _spent_in_numpy + _numpy_seconds(options, solver, rows, features)
+    unpaid = 0.0 if "numba" in sys.modules else _LOAD
+    if at_stake >= _COMPILE or (at_stake >= unpaid and is_cached(solver, options.dtype)):
+        return "numba"
+    return "numpy"
+
+
+def record(backend: str, solver: str, dtype: str, seconds: float) -> None:
+    """Note what a finished fit cost."""
+    global _spent_in_numpy
+    if backend == "numba":
+        _numba_ready.add((solver, dtype))
+    elif backend == "numpy":
+        _spent_in_numpy += seconds

@@ -1,0 +1,201 @@
+"""`linbench.fit`."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from linbench.backends.data import Array
+from linbench.backends.errors import FitError, InputError
+from linbench.backends.solvers import direct
+from linbench.backends.solvers.iterative import Descent, Outcome
+from linbench.backends.solvers.settings import Snapshot
+from linbench.backends.solvers.units import require_finite
+from linbench.backends.source import Source
+from linbench.model import choice, inputs, placing
+from linbench.model.options import Options
+from linbench.model.result import Fit
+
+
+def _checked_start(start: Any, size: int) -> Any:
+    if start is None or isinstance(start, str):
+        return start
+    theta = inputs.real_array("start", start).astype(np.float64).ravel()
+    if len(theta) != size or not np.isfinite(theta).all():
+        raise InputError(f"start must hold {size} finite numbers: any intercept, then the slopes")
+    return theta
+
+
+def _failure(outcome: Outcome, options: Options) -> str:
+    solver, (epoch, cost, _) = options.solver, outcome.last
+    given = options.learning_rate is not None
+    if outcome.status == "diverged":
+        remedy = (
+            f"learning_rate={outcome.rate:g} is too large for this data; lower it, or leave it "
+            "out to have a stable one derived"
+            if given
+            else 'the data is beyond its range; use standardize=True or solver="direct"'
+        )
+        return f"{solver} diverged at epoch {epoch}: {remedy}"
+    if options.stop_cost is not None:
+        return (
+            f"{solver} did not reach stop_cost={options.stop_cost:g}: after {epoch} epochs the "
+            f"cost is {cost:.6g}; raise stop_cost, or give epochs to stop there at the latest"
+        )
+    remedies = [
+        *["leave out learning_rate"] * given,
+        *["use standardize=True"] * (not options.standardize),
+        "raise max_epochs or tol",
+        "add a small l2" if options.sparse else 'use solver="direct"',
+    ]
+    return (
+        f"{solver} did not converge to tol={options.tolerance:g} in {epoch} epochs (the "
+        f"curvature's condition number is {outcome.condition:.1e}); {', or '.join(remedies)}"
+    )
+
+
+class Prepared:
+    """A fit whose data is in place on its device. Each `solve` starts afresh."""
+
+    def __init__(self, source: Source, solver: str, options: Options) -> None:
+        self.source, self.solver, self.options = source, solver, options
+        self._descent = None
+        start = _checked_start(options.start, source.features + options.intercept)
+        if solver != "direct":
+            self._settings = replace(options, solver=solver, start=start)
+            with source.backend.scope(), np.errstate(all="ignore"):
+                self._descent = Descent(source, self._settings)
+
+    def solve(self) -> Fit:
+        return self.solve_each()[0]
+
+    def solve_each(self) -> list[Fit]:
+        """One fit for each target. Only `direct` takes more than one."""
+        with self.source.backend.scope(), np.errstate(all="ignore"):
+            return self._direct() if self._descent is None else [self._descend(self._descent)]
+
+    def _fit(self, theta: Array, status: str, rows: int, **rest: Any) -> Fit:
+        return Fit(theta, status, self.solver, self.source.backend.name, rows, self.options, **rest)
+
+    def _direct(self) -> list[Fit]:
+        options = self.options
+        return [
+            self._fit(
+                theta[1 - options.intercept :],
+                "converged",
+                rows,
+                rank=None if options.l2 else rank,
+                history=self._only_snapshot(theta) if options.history else (),
+            )
+            for theta, rank, rows in direct.solve(
+                self.source, options.intercept, options.l2, options.dtype
+            )
+        ]
+
+    def _only_snapshot(self, theta: Array) -> tuple[Snapshot]:
+        options = self.options
+        framed, scale = direct.squared_error(self.source, theta, options.intercept)
+        penalty = options.l2 * (theta[1:] @ theta[1:]) if options.l2 else 0.0
+        cost = float(framed / scale / scale + penalty) / 2
+        return (Snapshot(0, cost, theta[1 - options.intercept :]),)
+
+    def _descend(self, descent: Descent) -> Fit:
+        outcome = descent.solve()
+        epochs, _, theta = outcome.last
+        rows = descent.problem.moments.rows
+        fit = self._fit(theta, outcome.status, rows, epochs=epochs, history=outcome.history)
+        if outcome.status in ("diverged", "unconverged"):
+            raise FitError(_failure(outcome, self._settings), fit)
+        require_finite(theta)
+        return fit
+
+
+def prepare(X: Any, y: Any, *, sample_weight: Any = None, **options: Any) -> Prepared:
+    """The first half of `fit`: move the data and standardise it."""
+    return _prepare(X, y, sample_weight, Options(**options))
+
+
+def _prepare(X: Any, y: Any, sample_weight: Any, options: Options) -> Prepared:
+    source, solver = placing.place(X, y, sample_weight, options)
+    inputs.require_one_target(source.targets)
+    return Prepared(source, solver, options)
+
+
+def fit_targets(X: Any, y: Any, sample_weight: Any, options: Options) -> list[Fit]:
+    """A fit for each column of `y`. `direct` shares one pass among them."""
+    began = time.perf_counter()
+    if options.chosen_solver() == "direct":
+        fits = Prepared(*placing.place(X, y, sample_weight, options), options).solve_each()
+    else:
+        columns = inputs.matrix("y", y).T
+        fits = [_prepare(X, column, sample_weight, options).solve() for column in columns]
+    choice.record(fits[0].backend, fits[0].solver, options.dtype, time.perf_counter() - began)
+    return fits
+
+
+def fit(
+    X: Any,
+    y: Any = None,
+    solver: str = "auto",
+    backend: str = "auto",
+    device: str = "cpu",
+    dtype: str = "float64",
+    intercept: bool = True,
+    degree: int = 1,
+    l1: float = 0.0,
+    l2: float = 0.0,
+    learning_rate: float | None = None,
+    epochs: int | None = None,
+    tol: float | None = None,
+    max_epochs: int | None = None,
+    batch_size: int | None = None,
+    standardize: bool = True,
+    start: Any = None,
+    stop_cost: float | None = None,
+    seed: int = 0,
+    *,
+    sample_weight: Any = None,
+    positive: bool = False,
+    momentum: float | None = None,
+    history: int | None = None,
+    callback: Callable[[Snapshot], object] | None = None,
+) -> Fit:
+    """Minimise `mean((b + X w - y)**2) / 2 + l1 * |w|_1 + l2 / 2 * |w|**2` over `b` and `w`.
+
+    Args:
+        X: Rows by features, or a flat list for one feature. It is never changed.
+        y: One value for each row.
+        solver: auto, direct, gd, sgd, momentum, adam, cd or cd-gram.
+        backend: auto, python, numpy, numba, jax, torch, triton or dask.
+        device: cpu, cuda or cuda:N.
+        dtype: float64 or float32, the precision of the passes over the data.
+        intercept: Whether the model has `b`.
+        degree: Adds each feature's powers, as x1..xp, x1^2..xp^2 and so on.
+        l1, l2: The penalties, in the data's own units.
+        learning_rate: A fixed rate. By default a stable one is derived from the data.
+        epochs: Run exactly this many, with no test of convergence.
+        tol: The bound on the standardised coefficients' relative error.
+        max_epochs: When to give up. By default it follows from the conditioning.
+        batch_size: Rows in each step of sgd; 32 by default.
+        standardize: False takes the textbook steps on the data as it is.
+        start: A theta, or "random"; zero by default.
+        stop_cost: Stop once the cost is this low.
+        seed: For sgd's order and a random start.
+        sample_weight: One weight for each row.
+        positive: Keep every slope at or above zero.
+        momentum: The decay of the gradient's running mean, for momentum and adam.
+        history: Keep the cost and theta every this many epochs.
+        callback: Called with each such snapshot; without `history`, a few times a second.
+
+    Raises:
+        InputError: The data or an option cannot be used.
+        FitError: The solver diverged or did not converge.
+    """
+    arguments = dict(locals())
+    del arguments["X"], arguments["y"], arguments["sample_weight"]
+    began = time.perf_counter()
+    result = _prepare(X, y, sample_weight, Options(**arguments)).solve()
+    choice.record(result.backend, result.solver, result.options.dtype, time.perf_counter() - began)
+    return result

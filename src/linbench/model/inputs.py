@@ -1,0 +1,130 @@
+"""Turning what callers pass into arrays of real numbers, without changing or needlessly copying."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from linbench.backends.data import Array, Data, Native, power_of_two_scale
+from linbench.backends.errors import InputError
+from linbench.backends.solvers.moments import refuse_non_finite
+
+_KEPT = (np.dtype(np.float64), np.dtype(np.float32))
+
+
+def on_gpu(values: Any) -> bool:
+    cuda = 2  # DLPack's code
+    return hasattr(values, "__dlpack_device__") and values.__dlpack_device__()[0] == cuda
+
+
+def _from_library(name: str, values: Any) -> Any:
+    """What numpy can convert rightly, from containers that it cannot."""
+    if hasattr(values, "detach"):  # PyTorch
+        values = values.detach().cpu()
+        return values.float() if values.is_floating_point() and values.itemsize < 4 else values
+    if hasattr(values, "toarray"):
+        raise InputError(f"{name} is sparse; pass dense data, such as {name}.toarray()")
+    if "numpy.ma" in sys.modules and np.ma.is_masked(values):
+        return values.astype(np.result_type(values.dtype, np.float64)).filled(np.nan)
+    if hasattr(values, "iloc"):  # pandas
+        kinds = values.dtypes.items() if values.ndim == 2 else [(values.name, values.dtype)]
+        for column, dtype in kinds:
+            if dtype.kind not in "biuf" and str(dtype) != "object":
+                raise InputError(f"{name}'s column {column!r} holds {dtype}, not real numbers")
+        array = values.to_numpy()
+        if array.dtype == object:
+            return values.astype(object).to_numpy(na_value=np.nan)
+        return array
+    return values
+
+
+def real_array(name: str, values: Any) -> Array:
+    """`values` on the host as float64, or as float32 if that is what it is."""
+    if type(values) is not np.ndarray:
+        if values is None:
+            raise InputError(f"{name} is None; pass an array of numbers")
+        values = _from_library(name, values)
+        try:
+            values = np.asarray(values)
+        except ValueError as error:
+            raise InputError(f"{name} is ragged: its rows differ in length") from error
+    if values.dtype in _KEPT and values.flags.aligned:
+        return values
+    if values.dtype == object:
+        for place, item in np.ndenumerate(values):
+            if isinstance(item, str | bytes | complex) or not hasattr(item, "__float__"):
+                where = f" at row {place[0]}" if place else ""
+                raise InputError(f"{name} has {item!r:.60}{where}, which is not a real number")
+    elif values.dtype.kind not in "biuf" and not np.can_cast(values.dtype, np.float64):
+        kind = {"c": "complex numbers", "U": "text", "S": "text", "T": "text"}
+        raise InputError(
+            f"{name} holds {kind.get(values.dtype.kind, values.dtype)}, not real numbers"
+        )
+    try:
+        return values.astype(np.float64)
+    except (OverflowError, TypeError, ValueError) as error:
+        raise InputError(f"{name} cannot be read as float64: {error}") from error
+
+
+def matrix(name: str, values: Any, keep_on_gpu: bool = False) -> Native:
+    """`values` as rows by columns; a flat list is one column."""
+    if keep_on_gpu and on_gpu(values):
+        if "complex" in str(values.dtype):
+            raise InputError(f"{name} holds complex numbers, not real numbers")
+        array = values
+    else:
+        array = real_array(name, values)
+    if array.ndim not in (1, 2):
+        raise InputError(f"{name} must have one or two dimensions, not {array.ndim}")
+    return array[:, None] if array.ndim == 1 else array
+
+
+def _weights(values: Any, rows: int) -> Array:
+    weights = real_array("sample_weight", values).astype(np.float64)
+    if weights.shape not in ((), (rows,)):
+        raise InputError(f"sample_weight has shape {weights.shape}, but X has {rows} rows")
+    weights = np.broadcast_to(weights, rows)
+    usable = np.isfinite(weights) & (weights >= 0)
+    if not usable.all():
+        row = usable.argmin()
+        raise InputError(
+            f"sample_weight is {weights[row]} at row {row}; it must be finite and not negative"
+        )
+    if not weights.any():
+        raise InputError("every sample_weight is zero; at least one must be above zero")
+    return weights * power_of_two_scale(weights.max())
+
+
+def require_finite(data: Data) -> None:
+    if not (np.isfinite(data.x).all() and np.isfinite(data.y).all()):
+        refuse_non_finite(data.x, data.y)
+
+
+def table(X: Any, y: Any, sample_weight: Any = None, keep_on_gpu: bool = False) -> Data:
+    """The rows to fit. The solvers' first pass finds NaN and infinity."""
+    data = Data(matrix("X", X, keep_on_gpu), matrix("y", y, keep_on_gpu))
+    rows, features = data.x.shape
+    if rows != len(data.y):
+        raise InputError(f"X and y differ in length: X has {rows} rows and y has {len(data.y)}")
+    if not rows:
+        raise InputError("X has no rows")
+    if not features or not data.y.shape[1]:
+        raise InputError(f"{'y' if features else 'X'} has no columns")
+    if sample_weight is None:
+        return data
+    weights = _weights(sample_weight, rows)
+    data = data._replace(weights=weights)
+    if weights.all():
+        return data
+    # Rows of no weight must not set the scale. Check first, while the rows keep their numbers.
+    if isinstance(data.x, np.ndarray):
+        require_finite(data._replace(y=real_array("y", data.y)))
+    return data.take(np.flatnonzero(weights))
+
+
+def require_one_target(targets: int) -> None:
+    if targets != 1:
+        raise InputError(
+            f"y has {targets} columns; pass one target, "
+            "or use linbench.LinearRegression for several"
+        )

@@ -1,0 +1,120 @@
+"""The options of a fit, and every check on them that needs no data."""
+
+import math
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from typing import Any
+
+from linbench.backends.errors import InputError
+from linbench.backends.registry import SOLVERS
+from linbench.backends.solvers.settings import Settings
+
+__all__ = ["SOLVERS", "SPARSE_SOLVERS", "Options", "real_number", "whole_number"]
+
+SPARSE_SOLVERS = ("gd", "cd", "cd-gram")
+_ITERATIVE = tuple(solver for solver in SOLVERS if solver != "direct")
+_ONLY_FOR = {
+    "l1": SPARSE_SOLVERS,
+    "positive": SPARSE_SOLVERS,
+    "learning_rate": _ITERATIVE,
+    "epochs": _ITERATIVE,
+    "stop_cost": _ITERATIVE,
+    "batch_size": ("sgd",),
+    "momentum": ("momentum", "adam"),
+}
+_LEAST_WHOLE = {"degree": 1, "epochs": 0, "max_epochs": 1, "batch_size": 1, "history": 1, "seed": 0}
+
+
+def whole_number(name: str, value: Any, least: int) -> int:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not least <= int(value) < 2**63
+    ):
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    return int(value)
+
+
+def real_number(name: str, value: Any, *, zero: bool, below: float = math.inf) -> float:
+    if isinstance(value, Real) and not isinstance(value, bool):
+        number = float(value)
+        if (number > 0 or (zero and number == 0)) and number < below:
+            return number
+    bounds = ("of at least 0" if zero else "above 0") + (
+        f" and under {below:g}" * (below < math.inf)
+    )
+    raise InputError(f"{name} must be a finite number {bounds}, not {value!r}")
+
+
+def _checked(name: str, value: Any) -> Any:
+    if name in _LEAST_WHOLE:
+        return whole_number(
+            name, 1 if name == "history" and value is True else value, _LEAST_WHOLE[name]
+        )
+    if name in ("l1", "l2", "stop_cost", "momentum"):
+        return real_number(name, value, zero=True, below=1 if name == "momentum" else math.inf)
+    if name in ("learning_rate", "tol"):
+        return real_number(name, value, zero=False)
+    if name in ("intercept", "positive", "standardize"):
+        if (
+            not isinstance(value, Integral)
+            and type(value).__name__ != "bool"
+            or value not in (0, 1)
+        ):
+            raise InputError(f"{name} must be True or False, not {value!r}")
+        return bool(value)
+    if name == "dtype":
+        value = getattr(value, "__name__", str(value))
+        if value not in ("float64", "float32"):
+            raise InputError(f"unknown dtype {value!r}; choose float64 or float32")
+    elif name in ("solver", "backend", "device") and not isinstance(value, str):
+        raise InputError(f"{name} must be a name, not {value!r}")
+    elif name == "solver" and value not in SOLVERS:
+        raise InputError(f"unknown solver {value!r}; choose from auto, {', '.join(SOLVERS)}")
+    elif name == "start" and isinstance(value, str) and value != "random":
+        raise InputError(f'start must be a theta or "random", not {value!r}')
+    elif name == "callback" and not callable(value):
+        raise InputError(f"callback must be a function, not {value!r}")
+    return value
+
+
+@dataclass(frozen=True)
+class Options(Settings):
+    """See `linbench.fit`."""
+
+    backend: str = "auto"
+    device: str = "cpu"
+    degree: int = 1
+
+    def __post_init__(self) -> None:
+        values = vars(self)
+        for name, default in _DEFAULTS.items():
+            value = values[name]
+            if value is not default and not (isinstance(value, str) and value == default):
+                values[name] = _checked(name, value)
+        if self.epochs is not None and (self.tol is not None or self.max_epochs is not None):
+            raise InputError("epochs runs exactly that many; give it, or tol and max_epochs")
+        self._check_solver(self.chosen_solver())
+
+    def _check_solver(self, solver: str) -> None:
+        for name, solvers in _ONLY_FOR.items():
+            if solver not in solvers and getattr(self, name) != _DEFAULTS[name]:
+                raise InputError(
+                    f"solver {solver!r} cannot take {name}; these can: {', '.join(solvers)}"
+                )
+
+    def chosen_solver(self, wide: bool = False) -> str:
+        """The solver itself, or for "auto" the fastest one that honours the other options."""
+        if self.solver != "auto":
+            return self.solver
+        if self.batch_size is not None:
+            return "sgd"
+        if self.momentum is not None:
+            return "momentum"
+        if self.sparse and self.learning_rate is None:
+            return "cd" if wide else "cd-gram"
+        stepwise = self.learning_rate, self.epochs, self.stop_cost
+        return "direct" if stepwise == (None, None, None) else "gd"
+
+
+_DEFAULTS = {field.name: field.default for field in fields(Options)}

@@ -1,0 +1,71 @@
+"""Handing the caller's data to the backend that will fit it."""
+
+from typing import Any
+
+import numpy as np
+
+from linbench.backends import powers, registry
+from linbench.backends.base import Backend
+from linbench.backends.data import Data
+from linbench.backends.errors import InputError
+from linbench.backends.source import Rows, Source
+from linbench.model import choice, inputs
+from linbench.model.options import Options
+
+# No machine lacks this much, and asking costs more than a small fit.
+_SURELY_FREE_BYTES = 2**27
+
+
+def _require_memory(backend: str, solver: str, degree: int, rows: int, features: int) -> None:
+    """Refuse at once what would otherwise end in swapping or in the process being killed."""
+    columns = features * degree
+    copies = 2 * (degree > 1) + (solver not in ("direct", "cd-gram")) + 4 * (columns > rows)
+    copies += {"python": 12, "jax": 1}.get(backend, 0)
+    square = 5 * columns * (columns if solver == "cd-gram" else min(rows, columns))
+    needed = 8 * (copies * rows * columns + square)
+    if needed > _SURELY_FREE_BYTES:
+        import psutil
+
+        free = psutil.virtual_memory().available
+        if needed > free:
+            raise InputError(
+                f"{rows:,} rows by {columns:,} features need about {needed / 2**30:,.1f} GiB of "
+                f"memory with {solver} on {backend}, and {free / 2**30:,.1f} GiB is free"
+            )
+
+
+def load_backend(name: str, options: Options, solver: str) -> Backend:
+    backend = registry.load(name, options.device)
+    if solver not in backend.solvers:
+        raise InputError(
+            f"backend {name!r} cannot run {solver!r}; it can run {', '.join(backend.solvers)}"
+        )
+    if options.dtype not in backend.dtypes:
+        raise InputError(f"backend {name!r} has no {options.dtype}; it has {backend.dtypes[0]}")
+    return backend
+
+
+def choose(data: Data, options: Options) -> tuple[Backend, str]:
+    """The backend and solver for `data`, with "auto" settled."""
+    rows, features = data.x.shape
+    solver = options.chosen_solver(wide=features * options.degree > rows)
+    name = choice.backend_name(options, solver, rows, features * options.degree)
+    backend = load_backend(name, options, solver)
+    if options.device == "cpu":
+        _require_memory(name, solver, options.degree, rows, features)
+    return backend, solver
+
+
+def hold(backend: Backend, data: Data, degree: int) -> Source:
+    """Call this within `backend.scope()`."""
+    if degree > 1 and not isinstance(data.x, np.ndarray):
+        return Rows(backend, powers.expand_on_device(backend, data, degree))
+    return Rows(backend, powers.expand(data, degree))
+
+
+def place(X: Any, y: Any, sample_weight: Any, options: Options) -> tuple[Source, str]:
+    """The data on its backend, and the solver to run on it."""
+    data = inputs.table(X, y, sample_weight, keep_on_gpu=options.device != "cpu")
+    backend, solver = choose(data, options)
+    with backend.scope():
+        return hold(backend, data, options.degree), solver
