@@ -17,6 +17,7 @@ import vl_convert
 from markupsafe import Markup
 
 from linbench.backends.errors import InputError
+from linbench.model.files import replacing
 
 # Okabe and Ito's colours, less the yellow that vanishes on white, then some of Paul Tol's.
 PALETTE = (
@@ -29,13 +30,14 @@ FORMATS = (".html", ".svg", ".png")
 _VERSION = ".".join(alt.SCHEMA_VERSION.split(".")[:2])
 _IMAGE_WIDTH = 440
 _LABELS = {"labelFontSize": 12, "titleFontSize": 12, "labelColor": "#444", "titleColor": "#444"}
+_STACKED = {"bottom": {"direction": "vertical", "margin": 6}}
 _THEME = {
     "font": "Helvetica, Arial, Liberation Sans, sans-serif",
     # Vega-Lite pastes axis titles unescaped into the expression that describes a mark.
     "aria": False,
     "view": {"stroke": None, "continuousHeight": 260},
     "axis": {**_LABELS, "gridColor": "#e9ebee", "domainColor": "#aaa", "tickColor": "#aaa"},
-    "legend": {**_LABELS, "orient": "bottom", "columns": 3},
+    "legend": {**_LABELS, "orient": "bottom", "columns": 3, "layout": _STACKED},
     "title": {"anchor": "start", "fontSize": 14, "subtitleColor": "#555"},
     "range": {"category": PALETTE, "diverging": DIVERGING},
     "mark": {"color": PALETTE[0]},
@@ -65,19 +67,28 @@ figcaption b { display: block; color: #1c2128; font-size: 15px; }
 .chart.vega-embed { display: block; width: 100%; }
 .chart svg { max-width: 100%; height: auto; }
 """
-# Yielding between charts keeps a long page responsive while it draws.
+# A hidden chart has no width to fit, so each is drawn when it is first laid out.
 _DRAW = """
-for (const chart of document.querySelectorAll(".chart")) {
-  const options = {actions: false, renderer: "svg"};
-  await vegaEmbed(chart, JSON.parse(chart.dataset.spec), options).catch(console.error);
-  await new Promise(next => setTimeout(next));
-}
-document.body.dataset.drawn = "true";
+const watcher = new ResizeObserver(async entries => {
+  const charts = entries.filter(entry => entry.contentRect.width).map(entry => entry.target);
+  charts.forEach(chart => watcher.unobserve(chart));
+  for (const chart of charts) {
+    await new Promise(next => setTimeout(next));
+    const options = {actions: false, renderer: "svg"};
+    await vegaEmbed(chart, JSON.parse(chart.dataset.spec), options).catch(console.error);
+    chart.dataset.drawn = "true";
+  }
+  document.body.dataset.drawn = "true";
+});
+document.querySelectorAll(".chart").forEach(chart => watcher.observe(chart));
 """
 
 
 class Figure(NamedTuple):
-    """A chart and its caption. A single or layered chart with no width fills its column."""
+    """A chart and its caption. A single or layered chart with no width fills its column.
+
+    The chart may also be a Vega-Lite dict, which is far quicker to build.
+    """
 
     title: str
     chart: Any
@@ -89,7 +100,8 @@ def save(figures: Sequence[Figure], path: str | os.PathLike[str], title: str) ->
     path = Path(path)
     suffix = image_format(path)
     content = page(title, grid(figures)) if suffix == ".html" else image(figures, suffix, title)
-    write_file(path, content)
+    with replacing(path) as file:
+        file.write(content)
 
 
 def image_format(path: Path) -> str:
@@ -99,53 +111,48 @@ def image_format(path: Path) -> str:
     return path.suffix.lower()
 
 
-def page(title: str, body: Markup, style: str = "") -> str:
+def page(title: str, body: Markup, style: str = "") -> bytes:
     """A whole page around `body`, which draws every `grid` in it."""
     parts = {"style": _STYLE + style, "vega": _vega(), "draw": _DRAW}
-    return str(_PAGE.format(title=title, body=body, **{k: Markup(v) for k, v in parts.items()}))
+    html = _PAGE.format(title=title, body=body, **{k: Markup(v) for k, v in parts.items()})
+    return html.encode(errors="replace")
 
 
 def grid(figures: Sequence[Figure]) -> Markup:
     """The figures as HTML, side by side where the screen is wide enough."""
-    html = (
-        _FIGURE.format(
-            title=figure.title,
-            note=figure.note,
-            spec=json.dumps(_specification(_sized(figure.chart, "container")), allow_nan=False),
-        )
-        for figure in figures
-    )
+    html = []
+    for title, chart, note in figures:
+        specification = _specification(chart, "container") | {"config": _THEME}
+        if specification.get("width") == "container":
+            specification["autosize"] = {"type": "fit-x", "contains": "padding"}
+        spec = json.dumps(_inert(specification), ensure_ascii=False)
+        html.append(_FIGURE.format(title=title, note=note, spec=spec))
     return Markup('<div class="figures">{}</div>').format(Markup("\n").join(html))
 
 
 def image(figures: Sequence[Figure], suffix: str, title: str = "") -> bytes:
     """The figures, two to a row, as the contents of a ".svg" or ".png" file."""
     charts = [
-        _sized(figure.chart, _IMAGE_WIDTH).properties(
-            title=alt.Title(figure.title, subtitle=figure.note, limit=_IMAGE_WIDTH + 60)
-        )
-        for figure in figures
+        _specification(chart, _IMAGE_WIDTH)
+        | {"title": {"text": caption, "subtitle": note, "limit": _IMAGE_WIDTH + 60}}
+        for caption, chart, note in figures
     ]
-    apart = dict.fromkeys(("color", "fill", "stroke", "shape", "size", "strokeDash"), "independent")
-    sheet = alt.concat(*charts, columns=2, padding=16).resolve_scale(**apart)
-    if title:
-        sheet = sheet.properties(title=alt.Title(title, fontSize=18, offset=16))
+    styles = ("color", "fill", "stroke", "shape", "size", "strokeDash")
+    sheet = {
+        "title": {"text": title, "fontSize": 18, "offset": 16},
+        "concat": charts,
+        "columns": 2,
+        "padding": 16,
+        "resolve": {"scale": dict.fromkeys(styles, "independent")},
+        "config": _THEME,
+        # Vega-Lite looks for these two only at the top.
+        "datasets": {k: v for chart in charts for k, v in chart.pop("datasets", {}).items()},
+        "params": [*{p["name"]: p for chart in charts for p in chart.pop("params", [])}.values()],
+    }
     options: dict[str, Any] = {"vl_version": _VERSION, "allowed_base_urls": []}
     if suffix == ".svg":
-        return vl_convert.vegalite_to_svg(_specification(sheet), **options).encode()
-    return vl_convert.vegalite_to_png(_specification(sheet), scale=2, **options)
-
-
-def write_file(path: Path, content: str | bytes) -> None:
-    """Write `path` whole or not at all."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
-    try:
-        draft.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
-        draft.replace(path)
-    except OSError as error:
-        raise OSError(f"cannot write {path}: {error.strerror}") from error
-    finally:
-        draft.unlink(missing_ok=True)
+        return vl_convert.vegalite_to_svg(_inert(sheet), **options).encode()
+    return vl_convert.vegalite_to_png(_inert(sheet), scale=2, **options)
 
 
 @cache
@@ -153,18 +160,12 @@ def _vega() -> str:
     return vl_convert.javascript_bundle(vl_version=_VERSION)  # type: ignore[call-arg]
 
 
-def _sized(chart: Any, width: int | str) -> Any:
-    if not isinstance(chart, alt.Chart | alt.LayerChart) or chart.width is not alt.Undefined:
-        return chart
-    sized = chart.copy(deep=False)
-    sized.width = width
-    return sized
-
-
-def _specification(chart: Any) -> dict[str, Any]:
+def _specification(chart: Any, width: int | str) -> dict[str, Any]:
+    """The chart's Vega-Lite, with `width` if it is a single view that has none of its own."""
     with alt.data_transformers.disable_max_rows():
-        specification = chart.to_dict(validate=False)
-    return _inert({**specification, "config": _THEME})
+        specification = chart if isinstance(chart, dict) else chart.to_dict(validate=False)
+    single = "mark" in specification or "layer" in specification
+    return ({"width": width} if single else {}) | specification
 
 
 def _inert(node: Any, in_tooltip: bool = False) -> Any:

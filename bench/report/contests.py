@@ -1,0 +1,111 @@
+"""A session's rankings, followed from size to size."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from typing import NamedTuple, TypeVar
+
+from linbench.bench.ranking import Place, estimate_of, is_ranked, places
+from linbench.bench.report.words import Size, count, implementation, size_of
+from linbench.bench.session import Cell
+
+Item = TypeVar("Item")
+Key = TypeVar("Key", bound=Hashable)
+
+_SOLVER_ORDER = ("gd", "direct", "cd-gram", "cd", "momentum", "adam", "sgd")
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
+
+
+def precedence(solver: str, dtype: str) -> tuple[bool, int, str]:
+    """Sorts the most usual work first."""
+    return dtype != "float64", (*_SOLVER_ORDER, solver).index(solver), solver
+
+
+class Contest(NamedTuple):
+    """The same work to the same accuracy, at each size."""
+
+    mode: str
+    dtype: str
+    cells: dict[Size, list[Cell]]  # ranked ones only; the smallest size first
+    accuracy: str  # named only beside a larger contest for the same work
+
+    @property
+    def entrants(self) -> list[Cell]:
+        return [cell for cells in self.cells.values() for cell in cells]
+
+    @property
+    def solvers(self) -> list[str]:
+        """The named solvers that took part, the most usual first."""
+        solvers = {cell.solver for cell in self.entrants} - {"own"}
+        return sorted(solvers, key=lambda solver: precedence(solver, self.dtype))
+
+    @property
+    def title(self) -> str:
+        solvers = {cell.solver for cell in self.entrants}
+        accuracy = f" to {self.accuracy}" if self.accuracy else ""
+        if self.mode == "epochs":
+            return f"An epoch of {min(solvers)} in {self.dtype}{accuracy}"
+        alike = len(solvers) == 1 and "own" not in solvers
+        return f"A whole fit{f' by {min(solvers)}' * alike} in {self.dtype}{accuracy}"
+
+    def standings(self, size: Size) -> list[Place]:
+        """Each implementation's place, by its best solver and thread count."""
+        by_name = grouped(self.cells[size], implementation)
+        return places(min(cells, key=estimate_of) for cells in by_name.values())
+
+
+def contests(cells: Iterable[Cell]) -> list[Contest]:
+    """Whole fits first, and then the most usual work first."""
+    ranked = sorted(filter(is_ranked, cells), key=size_of)
+    found = []
+    for (mode, dtype, _), members in grouped(ranked, _work).items():
+        # Hard data widens the accuracy for all alike, which does not start another contest.
+        # Where one size has several accuracies, though, their cells must never meet.
+        layers: dict[str, dict[Size, list[Cell]]] = defaultdict(dict)
+        for size, at_size in grouped(members, size_of).items():
+            by_accuracy = grouped(at_size, lambda cell: cell.accuracy).values()
+            for layer, alike in enumerate(sorted(by_accuracy, key=len, reverse=True)):
+                layers[alike[0].accuracy if layer else ""][size] = alike
+        found += [Contest(mode, dtype, layer, accuracy) for accuracy, layer in layers.items()]
+    return sorted(found, key=lambda c: (c.mode, precedence([*c.solvers, "gd"][0], c.dtype)))
+
+
+def _work(cell: Cell) -> tuple[str, str, str]:
+    apart = cell.mode == "epochs" or cell.solver == "sgd"
+    return cell.mode, cell.dtype, cell.solver if apart else ""
+
+
+class Sweep(NamedTuple):
+    """Sizes that differ in their rows alone, or in their features alone."""
+
+    axis: str
+    sizes: list[Size]
+
+    @property
+    def fixed(self) -> str:
+        number, noun = (
+            (self.sizes[0].features, "feature")
+            if self.axis == "rows"
+            else (self.sizes[0].rows, "row")
+        )
+        return count(number, noun)
+
+
+def sweeps(sizes: Iterable[Size]) -> list[Sweep]:
+    """Those along rows first, and the longest first."""
+    ordered = sorted(set(sizes))
+    lines = {
+        "rows": grouped(ordered, lambda size: (size.dataset, size.features)),
+        "features": grouped(ordered, lambda size: (size.dataset, size.rows)),
+    }
+    return [
+        Sweep(axis, line)
+        for axis, found in lines.items()
+        for line in sorted(found.values(), key=len, reverse=True)
+        if len(line) > 1
+    ]

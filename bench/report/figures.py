@@ -1,0 +1,305 @@
+"""The report's sections, and the charts of one view in each."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from linbench.bench.ranking import estimate_of, group_of, is_ranked
+from linbench.bench.report import payback
+from linbench.bench.report.contests import grouped, sweeps
+from linbench.bench.report.drawing import Axis, Painter, Row, row, stacks
+from linbench.bench.report.overlay import Entry, View
+from linbench.bench.report.words import (
+    MODES,
+    Size,
+    digits,
+    duration,
+    listing,
+    memory,
+    rounded,
+    times,
+)
+from linbench.bench.session import Cell
+from linbench.model.charts import Figure
+
+_TIME = {"converge": Axis("time to fit", "seconds"), "epochs": Axis("time per epoch", "seconds")}
+_PARTS = ("import", "transfer", "compile", "solve")
+
+
+def _point(entry: Entry, axis: str, **numbers: float) -> Row:
+    seconds, low, high = entry.timing
+    text = f"{duration(seconds)} ({duration(low)} to {duration(high)})"
+    text = text if axis == "y" else duration(seconds)
+    return row(entry, text, **{axis: seconds}, low=low, high=high, **numbers)
+
+
+def _agreement(view: View, painter: Painter) -> Iterator[Figure]:
+    notes = {
+        "converge": "Against the reference solution, at the worst size.",
+        "epochs": "Against textbook steps, at the worst size.",
+    }
+    answered = (e for e in view.entries if e.cell.status in ("ok", "wrong"))
+    by_mode = grouped(answered, lambda entry: entry.cell.mode)
+    for mode in filter(by_mode.__contains__, MODES):
+        rows = []
+        for entries in grouped(by_mode[mode], lambda entry: entry.name).values():
+            worst = min(entries, key=lambda entry: (entry.cell.status == "ok", digits(entry.cell)))
+            text = f"{digits(worst.cell):g}" + (" (wrong)" if worst.cell.status == "wrong" else "")
+            rows.append(row(worst, text, x=digits(worst.cell)))
+        chart = painter.bars(rows, "correct digits", end=16)
+        yield Figure(f"Digits of agreement, {MODES[mode]}", chart, notes[mode])
+
+
+def _time(view: View, painter: Painter) -> Iterator[Figure]:
+    timed = {mode: view.timed(mode) for mode in MODES}
+    sizes = sorted({entry.size for entries in timed.values() for entry in entries})
+    lines = sweeps(sizes)
+    for sweep in lines:
+        for mode, entries in timed.items():
+            on_line = [entry for entry in entries if entry.size in sweep.sizes]
+            if rows := [_point(e, "y", x=getattr(e.size, sweep.axis)) for e in on_line]:
+                chart = painter.lines(rows, Axis(sweep.axis, "count"), _TIME[mode])
+                title = f"Time against {sweep.axis}, {MODES[mode]}"
+                yield Figure(title, chart, f"With {sweep.fixed}. Lower is faster.")
+    for size in (size for size in sizes if not any(size in line.sizes for line in lines)):
+        for mode, entries in timed.items():
+            at_size = sorted((e for e in entries if e.size == size), key=lambda e: e.timing)
+            if rows := [_point(entry, "x") for entry in at_size]:
+                yield Figure(f"Time at {size}, {MODES[mode]}", painter.dots(rows, _TIME[mode]))
+
+
+def _gain(entry: Entry, base: Entry, axis: str, **numbers: float) -> Row:
+    ours, theirs = entry.timing, base.timing
+    gain = theirs.seconds / ours.seconds
+    low, high = (1, 1) if entry is base else (theirs.low / ours.high, theirs.high / ours.low)
+    return row(entry, times(gain), **{axis: gain}, low=low, high=high, **numbers)
+
+
+def _speed_up(view: View, painter: Painter) -> Iterator[Figure]:
+    for baseline, name in (("python", "pure Python"), ("numpy", "numpy")):
+        axis = Axis(f"speed-up over {baseline}", "times")
+        for mode in MODES:
+            alike = grouped(view.timed(mode), lambda e: (e.origin, group_of(e.cell))).values()
+            pairs = [
+                (entry, base)
+                for entries in alike
+                for base in entries
+                if base.cell.backend == baseline and len(entries) > 1
+                for entry in entries
+            ]
+            title = f"Speed-up over {name}, {MODES[mode]}"
+            sizes = {entry.size for entry, _ in pairs}
+            if lines := sweeps(sizes):
+                along, on_line = lines[0]
+                rows = [
+                    _gain(entry, base, "y", x=getattr(entry.size, along))
+                    for entry, base in pairs
+                    if entry.size in on_line
+                ]
+                chart = painter.lines(rows, Axis(along, "count"), axis)
+                yield Figure(title, chart, f"With {lines[0].fixed}. Higher is faster.")
+            elif sizes:
+                rows = [_gain(e, base, "x") for e, base in pairs if e.size == max(sizes)]
+                rows.sort(key=lambda row: -row["x"])
+                yield Figure(title, painter.dots(rows, axis), f"At {max(sizes)}.")
+
+
+def _descent(entry: Entry, **labels: str) -> list[Row]:
+    """Error against time: a trace, or the one point of a solver that leaves none."""
+    cell = entry.cell
+    points = [(seconds, error) for seconds, _, error in cell.trace if seconds > 0]
+    rows = [
+        row(entry, f"{error:.1e} after {duration(seconds)}", x=seconds, y=max(error, 1e-16))
+        | {"midway": True, "name": f"{entry.name} ({cell.solver})", **labels}
+        for seconds, error in points or [(entry.timing.seconds, cell.theta_error or 0.0)]
+    ]
+    rows[-1]["midway"] = False
+    return rows
+
+
+def _busiest(entries: list[Entry]) -> tuple[Size, list[Entry]]:
+    """The largest of the sizes with the most entries."""
+    return max(grouped(entries, lambda e: e.size).items(), key=lambda at: (len(at[1]), at[0]))
+
+
+def _error_figure(title: str, size: Size, rows: list[Row], painter: Painter) -> Figure:
+    chart = painter.lines(rows, Axis("time", "seconds"), Axis("error of theta", "error"))
+    return Figure(title, chart, f"At {size}. A mark shows where each run ended.")
+
+
+def _error(view: View, painter: Painter) -> Iterator[Figure]:
+    if entries := view.timed("converge"):
+        size, at_size = _busiest(entries)
+        rows = [point for entry in at_size for point in _descent(entry)]
+        yield _error_figure(f"Error against time, {view.title}", size, rows, painter)
+
+
+def solver_race(views: list[View], painter: Painter) -> list[Figure]:
+    """Every solver's descent on its fastest backend, in one chart for each dtype."""
+    fits = (e for view in views for e in view.timed("converge") if e.cell.kind == "backend")
+    figures = []
+    for dtype, entries in grouped(fits, lambda entry: entry.cell.dtype).items():
+        by_work = grouped(entries, lambda entry: (entry.size, entry.cell.solver)).values()
+        size, best = _busiest([min(alike, key=lambda e: e.timing) for alike in by_work])
+        if len(best) > 1:
+            rows = [point for entry in best for point in _descent(entry, solver=entry.cell.solver)]
+            title = f"Each solver on its fastest backend, {dtype}"
+            figures.append(_error_figure(title, size, rows, painter))
+    return figures
+
+
+def _at_largest(entries: list[Entry]) -> list[Entry]:
+    largest = max((entry.size for entry in entries), default=None)
+    return [entry for entry in entries if entry.size == largest]
+
+
+def _costs(view: View, painter: Painter) -> Iterator[Figure]:
+    fits, fixed = view.timed("converge"), view.timed("epochs")
+    kin = grouped(fits + fixed, lambda entry: entry.name)
+    transfers = {(e.name, e.size): e.cell.transfer_seconds or 0.0 for e in fixed}
+    by_size = grouped(fits or fixed, lambda entry: entry.size)
+    for size in sorted({min(by_size), max(by_size)} if by_size else ()):
+        costs = []
+        for entry in by_size[size]:
+            importing, compiling = payback.start_up([e.cell for e in kin[entry.name]])
+            solving, moving = estimate_of(entry.cell).seconds, transfers.get((entry.name, size), 0)
+            if fits:  # a whole fit's time includes the transfer
+                moving = min(moving, solving)
+                solving -= moving
+            costs.append((entry, (importing, moving, compiling, solving)))
+        rows = [
+            row(entry, duration(sum(parts)) if part == _PARTS[-1] else "", part=part)
+            | {"start": sum(parts[:at]), "x": sum(parts[: at + 1]), "time": duration(parts[at])}
+            for entry, parts in sorted(costs, key=lambda cost: sum(cost[1]))
+            for at, part in enumerate(_PARTS)
+        ]
+        yield Figure(
+            f"From a new process to the first answer at {size}", stacks(rows, _PARTS, "seconds")
+        )
+
+
+def _memory(view: View, painter: Painter) -> Iterator[Figure]:
+    entries = _at_largest(view.timed("converge") or view.timed("epochs"))
+    measures: dict[str, Callable[[Cell], int | None]] = {
+        "Peak memory of the process": lambda cell: cell.peak_bytes,
+        "Memory added while solving": _added_bytes,
+        "Peak GPU memory": lambda cell: cell.peak_device_bytes,
+    }
+    for title, measure in measures.items():
+        used = ((entry, measure(entry.cell)) for entry in entries)
+        if rows := [row(e, memory(size), x=size / 1e6) for e, size in used if size is not None]:
+            rows.sort(key=lambda row: row["x"])
+            yield Figure(title, painter.bars(rows, "MB"), f"At {entries[0].size}.")
+
+
+def _added_bytes(cell: Cell) -> int | None:
+    if cell.peak_bytes is None or cell.baseline_bytes is None:
+        return None
+    return max(0, cell.peak_bytes - cell.baseline_bytes)
+
+
+def share_of_limit(entry: Entry) -> float | None:
+    """The least time in which the device could read the data and do the sums, over the real one."""
+    cell = entry.cell
+    device = entry.session.machine.devices.get(cell.device)
+    if device is None:
+        return None
+    demands = (
+        (cell.least_bytes, device.read_bytes_per_second),
+        (cell.least_flops, device.flops_per_second.get(cell.dtype)),
+    )
+    floors = [work / rate for work, rate in demands if work and rate]
+    return max(floors) / estimate_of(cell).seconds if floors else None
+
+
+def _limit(view: View, painter: Painter) -> Iterator[Figure]:
+    entries = view.timed("epochs") or view.timed("converge")
+    shares = [(entry, share_of_limit(entry)) for entry in _at_largest(entries)]
+    if rows := [row(e, f"{rounded(100 * s, 2)}%", x=100 * s) for e, s in shares if s is not None]:
+        rows.sort(key=lambda row: -row["x"])
+        note = f"At {shares[0][0].size}, {MODES[entries[0].cell.mode]}."
+        yield Figure("Share of the limit", painter.bars(rows, "% of the limit", end=100), note)
+
+
+def _scaling_runs(entries: list[Entry], unit: str) -> Iterator[list[Entry]]:
+    for alike in grouped(entries, lambda entry: entry.origin).values():
+        for cells in payback.scaling_runs([entry.cell for entry in alike], unit):
+            yield [alike[0]._replace(cell=cell) for cell in cells]
+
+
+def _scaling(view: View, painter: Painter) -> Iterator[Figure]:
+    ranked = [entry for entry in view.entries if is_ranked(entry.cell)]
+    for unit, (number, _) in payback.PARALLELISM.items():
+        for mode, entries in grouped(ranked, lambda entry: entry.cell.mode).items():
+            rows = [
+                _gain(entry, run[0], "y", x=number(entry.cell) or 1)
+                for run in _scaling_runs(entries, unit)
+                for entry in run
+            ]
+            if rows:
+                chart = painter.lines(rows, Axis(f"{unit}s", "count"), Axis("speed-up", "times"))
+                note = f"At {listing(row['size'] for row in rows)}, over each one's lowest count."
+                yield Figure(f"Speed-up against {unit}s, {MODES[mode]}", chart, note)
+
+
+class Section(NamedTuple):
+    name: str
+    title: str
+    about: str
+    draw: Callable[[View, Painter], Iterator[Figure]]
+
+
+SECTIONS = (
+    Section(
+        "agreement",
+        "Do the thetas agree?",
+        "Every result was checked before it was ranked. float64 holds about 16 digits and float32 "
+        "about 7; an iterative solver stops at its tolerance, short of that.",
+        _agreement,
+    ),
+    Section(
+        "time",
+        "Time",
+        "A whole fit runs from plain arrays to a converged theta. Fixed epochs are the same steps "
+        "for everyone, on data already in place. Marks are medians of warm calls, and the bars "
+        "through them 95% intervals. Click a name in a legend to pick out its line.",
+        _time,
+    ),
+    Section(
+        "speed-up",
+        "Speed-up",
+        "The baseline's time over each implementation's, at the sizes where both were ranked.",
+        _speed_up,
+    ),
+    Section(
+        "scaling",
+        "Threads and workers",
+        "The other charts show each implementation at its highest count.",
+        _scaling,
+    ),
+    Section(
+        "error",
+        "Error against time",
+        "The relative distance from the reference theta as a fit goes on.",
+        _error,
+    ),
+    Section(
+        "costs",
+        "Where the time goes",
+        "Import and compilation are paid once in a process; transfer (moving and standardising "
+        "the data) and solving are paid on every fit.",
+        _costs,
+    ),
+    Section(
+        "memory",
+        "Memory",
+        "A process's peak includes its libraries and the data.",
+        _memory,
+    ),
+    Section(
+        "limit",
+        "Share of the machine's limit",
+        "100% is the time that the work needs at the machine's measured read bandwidth or "
+        "arithmetic rate, whichever binds. Data that fits in a cache can pass it.",
+        _limit,
+    ),
+)

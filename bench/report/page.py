@@ -1,0 +1,58 @@
+"""The report as a page, or as one picture of its charts."""
+
+import jinja2
+from markupsafe import Markup
+
+from linbench.backends.errors import InputError
+from linbench.bench.report import tables
+from linbench.bench.report.drawing import Painter
+from linbench.bench.report.figures import SECTIONS, solver_race
+from linbench.bench.report.overlay import View, entries_of, views
+from linbench.bench.report.verdict import CAUTION, findings
+from linbench.bench.session import Session
+from linbench.model import charts
+
+TITLE = "linbench report"
+
+
+def figures(view: View, every: list[View], painter: Painter) -> dict[str, list[charts.Figure]]:
+    """One view's figures, by the name of their section."""
+    found = {section.name: list(section.draw(view, painter)) for section in SECTIONS}
+    found["error"] += solver_race([other for other in every if other.dtype == view.dtype], painter)
+    return found
+
+
+def html(sessions: list[Session]) -> bytes:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.tests["best"] = lambda value: isinstance(value, tables.Best)
+    painter, every = Painter(entries_of(sessions)), views(sessions)
+    drawn = [figures(view, every, painter) for view in every]
+    body = environment.get_template("report.jinja").render(
+        sessions=sessions,
+        views=every,
+        sections=[section for section in SECTIONS if any(found[section.name] for found in drawn)],
+        drawn=drawn,
+        findings=findings,
+        caution=CAUTION,
+        tables=tables,
+        grid=charts.grid,
+    )
+    return charts.page(TITLE, Markup(body), environment.get_template("report.css").render())
+
+
+def picture(sessions: list[Session], suffix: str, solver: str | None, dtype: str | None) -> bytes:
+    """The charts of the first view that has this solver and dtype."""
+    every = views(sessions)
+    for view in every:
+        if solver in (None, view.solver) and dtype in (None, view.dtype):
+            found = figures(view, every, Painter(entries_of(sessions)))
+            if sheet := [figure for section in found.values() for figure in section]:
+                return charts.image(sheet, suffix, f"{TITLE}: {view.title}")
+    measured = "; ".join(view.title for view in every) or "nothing"
+    raise InputError(f"there are no such results to draw. Measured: {measured}")

@@ -1,0 +1,156 @@
+"""Sentences on what compiling, a GPU and more threads cost, and when they repay it."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+
+from linbench.bench.ranking import estimate_of, is_tie
+from linbench.bench.report.contests import Contest, grouped
+from linbench.bench.report.words import (
+    Size,
+    count,
+    duration,
+    implementation,
+    listing,
+    size_of,
+    times,
+)
+from linbench.bench.session import Cell
+
+# Below this, a slow first call is a cold cache and not worth a sentence.
+_NOTABLE_SECONDS = 0.05
+
+
+def _saving(cell: Cell, rival: Cell, per_epoch: bool = False) -> float:
+    """The seconds that `cell` saves on a call or an epoch; 0 unless it is clearly faster."""
+    ours, theirs = (
+        estimate_of(c).seconds / ((c.epochs or 1) if per_epoch else 1) for c in (cell, rival)
+    )
+    return 0.0 if is_tie(cell, rival) else max(0.0, theirs - ours)
+
+
+def _fastest(cells: Iterable[Cell]) -> dict[Size, Cell]:
+    return {size: min(found, key=estimate_of) for size, found in grouped(cells, size_of).items()}
+
+
+def _repaid(cost_in_savings: dict[Size, float], unit: str) -> str:
+    """How many savings it takes at the smallest and at the largest size."""
+    needed = {size: max(1, math.ceil(round(cost, 6))) for size, cost in cost_in_savings.items()}
+    return listing(
+        f"{count(float(f'{needed[size]:.2g}'), unit)} at {size}"
+        for size in (min(needed), max(needed))
+    )
+
+
+def warm_up(cell: Cell) -> float:
+    """What the first call took beyond a warm one: mostly compilation."""
+    return max(0.0, (cell.first_call_seconds or 0.0) - (cell.seconds or 0.0))
+
+
+def start_up(cells: list[Cell]) -> tuple[float, float]:
+    """One implementation's import and compile times.
+
+    Only the first cell that a process runs pays in full for compiling, hence the maximum.
+    """
+    return max(cell.import_seconds or 0.0 for cell in cells), max(map(warm_up, cells))
+
+
+def compilation(found: list[Contest]) -> list[str]:
+    """After how many calls each implementation has made up for its slower start."""
+    if not found:
+        return []
+    main = found[0]
+    solvers = {"own", *main.solvers[:1]}
+    kin = (c for contest in found if contest.dtype == main.dtype for c in contest.entrants)
+    by_name = grouped((c for c in kin if c.solver in solvers and c.kind != "peer"), implementation)
+    starts = {name: sum(start_up(cells)) for name, cells in by_name.items()}
+    timed = grouped((c for c in main.entrants if c.solver in solvers), implementation)
+    fastest = {name: _fastest(cells) for name, cells in timed.items() if name in starts}
+    if len(fastest) < 2:
+        return []
+    plain = "numpy" if "numpy" in fastest else min(fastest, key=lambda name: starts[name])
+    sentences = []
+    for name, cells in fastest.items():
+        extra = starts[name] - starts[plain]
+        shared = cells.keys() & fastest[plain].keys()
+        if extra < _NOTABLE_SECONDS or not shared:
+            continue
+        savings = {size: _saving(cells[size], fastest[plain][size]) for size in shared}
+        calls = {size: extra / saving for size, saving in savings.items() if saving}
+        outcome = f"repays that after {_repaid(calls, 'call')}" if calls else "never repays that"
+        sentences.append(
+            f"{name} takes {duration(extra)} longer than {plain} to import and compile, "
+            f"and {outcome}{'' if calls else ' at these sizes'}."
+        )
+    return sentences
+
+
+def gpu(found: list[Contest]) -> list[str]:
+    """From what size, and after how many epochs, the best GPU cell beats the best CPU cell."""
+    mixed = [contest for contest in found if _duels(contest)]
+    firsts = grouped(mixed, lambda contest: (contest.mode, contest.dtype)).values()
+    return [f"For {_lower(contest.title)}, {_gpu_outcome(contest)}." for contest, *_ in firsts]
+
+
+def _lower(title: str) -> str:
+    return title[0].lower() + title[1:]
+
+
+def _duels(contest: Contest) -> dict[Size, tuple[Cell, Cell]]:
+    on_gpu = _fastest(cell for cell in contest.entrants if cell.device != "cpu")
+    on_cpu = _fastest(cell for cell in contest.entrants if cell.device == "cpu")
+    return {size: (cell, on_cpu[size]) for size, cell in on_gpu.items() if size in on_cpu}
+
+
+def _gpu_outcome(contest: Contest) -> str:
+    duels = _duels(contest)
+    savings = {size: _saving(*pair, contest.mode == "epochs") for size, pair in duels.items()}
+    wins = [size for size, saving in savings.items() if saving]
+    if not wins:
+        return f"the GPU is not clearly faster up to {max(duels)}, so it never repays the transfer"
+    unbroken = wins == list(duels)[-len(wins) :]
+    where = f"from {wins[0]} up" if unbroken else f"at {listing(wins)}"
+    if contest.mode == "converge":
+        return f"the GPU is faster {where}, transfer included"
+    epochs = {
+        size: ((ours.transfer_seconds or 0.0) - (theirs.transfer_seconds or 0.0)) / savings[size]
+        for size, (ours, theirs) in duels.items()
+        if size in wins
+    }
+    return f"the GPU is faster {where}, and repays the transfer after {_repaid(epochs, 'epoch')}"
+
+
+# How each kind of parallelism is counted, and what must stay fixed meanwhile.
+PARALLELISM: dict[str, tuple[Callable[[Cell], int | None], Callable[[Cell], int | None]]] = {
+    "thread": (lambda cell: cell.threads, lambda cell: cell.workers),
+    "worker": (lambda cell: cell.workers, lambda cell: cell.threads),
+}
+
+
+def scaling_runs(cells: Iterable[Cell], unit: str) -> list[list[Cell]]:
+    """At the largest size that has any: each implementation's cells, by threads or workers."""
+    number, fixed = PARALLELISM[unit]
+    alike = grouped(cells, lambda c: (size_of(c), implementation(c), c.solver, fixed(c)))
+    runs = [sorted(run, key=lambda c: number(c) or 0) for run in alike.values() if len(run) > 1]
+    largest = max((size_of(run[0]) for run in runs), default=None)
+    by_name = grouped((r for r in runs if size_of(r[0]) == largest), lambda r: implementation(r[0]))
+    return [min(found, key=lambda run: estimate_of(run[-1])) for found in by_name.values()]
+
+
+def scaling(found: list[Contest]) -> list[str]:
+    return [s for contest in found[:1] for unit in PARALLELISM for s in _scaling(contest, unit)]
+
+
+def _scaling(contest: Contest, unit: str) -> Iterator[str]:
+    number, _ = PARALLELISM[unit]
+    runs = scaling_runs(contest.entrants, unit)
+    for (few, many), alike in grouped(runs, lambda r: (number(r[0]), number(r[-1]))).items():
+        effects = listing((_effect(run[0], run[-1]) for run in alike), most=len(alike))
+        work = f"{_lower(contest.title)} at {size_of(alike[0][0])}"
+        yield f"For {work}, going from {few} to {many} {unit}s leaves {effects}."
+
+
+def _effect(few: Cell, many: Cell) -> str:
+    name, gain = implementation(few), estimate_of(few).seconds / estimate_of(many).seconds
+    if is_tie(few, many):
+        return f"{name} unchanged"
+    return f"{name} {times(max(gain, 1 / gain))} as {'fast' if gain > 1 else 'slow'}"

@@ -1,0 +1,178 @@
+"""The report's tables as plain text, for the page and for Markdown alike."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from linbench.bench.ranking import estimate_of, is_ranked, rank
+from linbench.bench.report.contests import contests, grouped
+from linbench.bench.report.overlay import Entry, View, entries_of
+from linbench.bench.report.verdict import headline_contests, leaders
+from linbench.bench.report.words import (
+    MODES,
+    Names,
+    count,
+    duration,
+    listing,
+    memory,
+    rounded,
+    size_of,
+    times,
+)
+from linbench.bench.session import FLAGS, Cell, Device, Session
+
+
+class Best(str):
+    """A value that wins or shares its column."""
+
+
+class Table(NamedTuple):
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+
+
+def winners(session: Session) -> Iterator[Table]:
+    """The fastest at each size, for the whole fits that the verdict speaks of."""
+    main = headline_contests(contests(session.cells))
+    for contest in [contest for contest in main if contest.mode == "converge"] or main:
+        name = Names(contest.entrants, brief=True)
+        rows = []
+        for size in contest.cells:
+            standings = contest.standings(size)
+            first = [place.cell for place in leaders(standings)]
+            seconds = estimate_of(first[0]).seconds
+            behind = [
+                f"{name(place.cell)}, {times(estimate_of(place.cell).seconds / seconds)} as long"
+                for place in standings[len(first) :]
+            ]
+            fastest = ("tie: " if len(first) > 1 else "") + listing(map(name, first))
+            rows.append([str(size), Best(fastest), duration(seconds), [*behind, "–"][0]])
+        yield Table(contest.title, ["size", "fastest", "time", "next"], rows)
+
+
+def timings(view: View) -> Iterator[Table]:
+    """Every time of one view: implementations down, sizes across."""
+    titles = {"converge": "Time to fit", "epochs": "Time per epoch"}
+    for mode, title in titles.items():
+        entries = [entry for entry in view.entries if entry.cell.mode == mode]
+        if not entries:
+            continue
+        best = {
+            id(place.cell)
+            for alike in grouped(entries, lambda entry: entry.origin).values()
+            for standings in rank(entry.cell for entry in alike).values()
+            for place in leaders(standings)
+            if len(standings) > 1
+        }
+        sizes = sorted({entry.size for entry in entries})
+        rows = []
+        for name, own in _by_name(entries).items():
+            texts = {e.size: (Best if id(e.cell) in best else str)(_time(e)) for e in own}
+            rows.append([name, *(texts.get(size, "–") for size in sizes)])
+        yield Table(f"{title}: {view.title}", ["", *map(str, sizes)], rows)
+
+
+def _by_name(entries: list[Entry]) -> dict[str, list[Entry]]:
+    name = Names(entry.cell for entry in entries)
+    return grouped(entries, lambda e: " · ".join(filter(None, [name(e.cell), e.origin])))
+
+
+def _time(entry: Entry) -> str:
+    if is_ranked(entry.cell):
+        return duration(entry.timing.seconds)
+    return "too fast" if entry.cell.status == "ok" else entry.cell.status
+
+
+def unranked(sessions: list[Session]) -> Table:
+    """Every cell without a place and the reason, faults first."""
+    left_out = [entry for entry in entries_of(sessions) if not is_ranked(entry.cell)]
+    left_out.sort(key=lambda entry: entry.cell.status == "skipped")
+    reasons = [
+        (
+            entry,
+            _time(entry),
+            FLAGS["impossible"] if entry.cell.status == "ok" else entry.cell.reason,
+        )
+        for entry in left_out
+    ]
+    waiting = entries_of([replace(session, cells=session.pending) for session in sessions])
+    reasons += [(entry, "not run", "the session is unfinished") for entry in waiting]
+    return _remarks(reasons, sessions)
+
+
+def flagged(sessions: list[Session]) -> Table:
+    """Ranked cells about which there is something to know."""
+    ranked = [entry for entry in entries_of(sessions) if is_ranked(entry.cell)]
+    return _remarks([(e, f, FLAGS.get(f, "")) for e in ranked for f in e.cell.flags], sessions)
+
+
+def _remarks(remarks: list[tuple[Entry, str, str]], sessions: list[Session]) -> Table:
+    """Cells with the same remark share a row, which still names each of them."""
+    several = any(len({c.threads for c in s.cells + s.pending}) > 1 for s in sessions)
+    rows = [
+        [*remark, _describe(sorted((entry.cell for entry, *_ in alike), key=size_of), several)]
+        for remark, alike in grouped(remarks, lambda r: (r[0].name, *r[1:])).items()
+    ]
+    return Table("", ["implementation", "status", "why", "cells"], rows)
+
+
+def _describe(cells: list[Cell], with_threads: bool) -> str:
+    """Exactly these cells in few words: those that differ in one respect share a phrase."""
+    phrases: list[tuple[str, ...]] = [
+        (
+            "" if cell.solver == "own" else cell.solver,
+            cell.dtype,
+            MODES[cell.mode],
+            count(cell.threads, "thread") if with_threads else "",
+            count(cell.workers, "worker") if cell.workers else "",
+            str(size_of(cell)),
+        )
+        for cell in cells
+    ]
+    for at in (3, 4, 1, 5, 0, 2):
+        phrases = _merged(phrases, at)
+    return "; ".join(" · ".join(filter(None, phrase)) for phrase in phrases)
+
+
+def _merged(phrases: list[tuple[str, ...]], at: int) -> list[tuple[str, ...]]:
+    alike = grouped(phrases, lambda phrase: (phrase[:at], phrase[at + 1 :]))
+    return [
+        (*head, listing((phrase[at] for phrase in found), most=len(found)), *tail)
+        for (head, tail), found in alike.items()
+    ]
+
+
+def machines(sessions: list[Session]) -> Table:
+    facts = [_facts(session) for session in sessions]
+    names = dict.fromkeys(name for known in facts for name in known)
+    rows = [[name, *(known.get(name, "–") for known in facts)] for name in names]
+    return Table("", ["session", *(session.name for session in sessions)], rows)
+
+
+def _facts(session: Session) -> dict[str, str]:
+    machine = session.machine
+    facts = {"started": session.created, "system": machine.system, "cores": str(machine.cores)}
+    facts["threads"] = listing(sorted({cell.threads for cell in session.cells}))
+    for name, device in machine.devices.items():
+        facts |= {f"{name} {what}".strip(): value for what, value in _limits(device).items()}
+    if session.noise is not None:
+        facts["spread between rounds"] = f"{session.noise:.1%}"
+    facts |= {
+        name: str(session.settings[name]) for name in ("l1", "l2") if session.settings.get(name)
+    }
+    facts["commit"] = session.commit or ""
+    return {name: value for name, value in (facts | session.versions).items() if value}
+
+
+def _limits(device: Device) -> dict[str, str]:
+    bandwidth = device.read_bytes_per_second
+    rates = (
+        f"{rounded(r / 1e9)} GFLOP/s in {dtype}" for dtype, r in device.flops_per_second.items()
+    )
+    return {
+        "": device.name,
+        "memory": memory(device.memory_bytes) if device.memory_bytes else "",
+        "read bandwidth": f"{memory(bandwidth)}/s" if bandwidth else "",
+        "arithmetic": listing(rates),
+    }

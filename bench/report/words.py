@@ -1,0 +1,102 @@
+"""Numbers and names as a report writes them."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from linbench.bench.session import Cell
+
+MODES = {"converge": "whole fit", "epochs": "fixed epochs"}
+
+
+class Size(NamedTuple):
+    """A dataset, in order of its number of elements."""
+
+    elements: int
+    rows: int
+    features: int
+    dataset: str
+
+    def __str__(self) -> str:
+        shape = f"{self.rows:,}×{self.features:,}"
+        return shape if self.dataset == "synthetic" else f"{self.dataset} ({shape})"
+
+
+def size_of(cell: Cell) -> Size:
+    return Size(cell.rows * cell.features, cell.rows, cell.features, cell.dataset)
+
+
+def implementation(cell: Cell) -> str:
+    return cell.backend if cell.device == "cpu" else f"{cell.backend} on {cell.device}"
+
+
+class Names:
+    """Names for cells that mention a solver or a thread count only where it tells them apart.
+
+    Brief names take the highest count for granted.
+    """
+
+    def __init__(self, cells: Iterable[Cell], brief: bool = False) -> None:
+        cells = list(cells)
+        self._brief = brief
+        self._solvers = {cell.solver for cell in cells} - {"own"}
+        self._threads = {cell.threads for cell in cells}
+        self._workers = {cell.workers for cell in cells if cell.workers}
+
+    def __call__(self, cell: Cell) -> str:
+        details = [cell.solver] if len(self._solvers) > 1 and cell.solver != "own" else []
+        counts = (("worker", cell.workers, self._workers), ("thread", cell.threads, self._threads))
+        for noun, number, seen in counts:
+            if number and len(seen) > 1 and not (self._brief and number == max(seen)):
+                details.append(count(number, noun))
+        return implementation(cell) + (f" ({', '.join(details)})" if details else "")
+
+
+def rounded(value: float, figures: int = 3) -> str:
+    """`value` to so many significant figures, with thousands marked and no exponent."""
+    value = float(f"{value:.{figures}g}")
+    return f"{value:,.0f}" if value >= 10 ** (figures - 1) else f"{value:g}"
+
+
+def duration(seconds: float) -> str:
+    unit, scale = next(
+        ((u, s) for u, s in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)) if seconds >= 0.9995 * s),
+        ("ns", 1e-9),
+    )
+    return f"{rounded(seconds / scale)} {unit}"
+
+
+def memory(size: float) -> str:
+    return f"{rounded(size / 1e9)} GB" if size >= 1e9 else f"{rounded(size / 1e6)} MB"
+
+
+def times(ratio: float) -> str:
+    return f"{ratio:.2f}×" if ratio < 1.1 else f"{rounded(ratio, 2)}×"
+
+
+def count(number: float, noun: str) -> str:
+    return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"
+
+
+def listing(items: Iterable[object], most: int = 6) -> str:
+    """The items as in a sentence, without repeats, and cut short after `most`."""
+    names = list(dict.fromkeys(map(str, items)))
+    if len(names) > most:
+        names[most - 1 :] = [f"{len(names) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def span(texts: Sequence[str]) -> str:
+    """From the first value to the last."""
+    return " to ".join(dict.fromkeys([texts[0], texts[-1]]))
+
+
+def digits(cell: Cell) -> float:
+    """The digits that theta shares with the reference, to a tenth, up to float64's 16."""
+    error = 1.0 if cell.theta_error is None else min(1.0, max(cell.theta_error, 1e-16))
+    return math.floor(-10 * math.log10(error) + 1e-9) / 10
+
+
+def one_line(text: str) -> str:
+    """`text` with a space for each line break or other control character."""
+    return "".join(c if c.isprintable() else " " for c in text)

@@ -1,0 +1,48 @@
+"""`linbench report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from linbench.backends.errors import InputError
+from linbench.cli.outputs import check_outputs
+from linbench.cli.terminal import notice, printable
+
+
+def command(
+    folders: Annotated[
+        list[Path], typer.Argument(metavar="FOLDER...", help="Sessions; several are overlaid.")
+    ],
+    out: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--out",
+            "-o",
+            metavar="FILE",
+            help="A .html, .md, .csv, .json, .svg or .png file; may be repeated. By default, "
+            "report.html in the session's folder, or overlay.html here for several.",
+        ),
+    ] = None,
+    solver: Annotated[str | None, typer.Option(help="The solver that a picture shows.")] = None,
+    dtype: Annotated[str | None, typer.Option(help="The dtype that a picture shows.")] = None,
+) -> None:
+    """Say which backend to use, and write the report of one session or an overlay of several."""
+    from linbench.bench.report.exports import check_destination, export
+    from linbench.bench.report.overlay import read_sessions
+    from linbench.bench.report.verdict import verdict
+
+    sessions = read_sessions(folders)
+    home = folders[0] if folders[0].is_dir() else folders[0].parent
+    paths = out or [home / "report.html" if len(folders) == 1 else Path("overlay.html")]
+    for path in paths:
+        check_destination(path)
+        check_outputs({"--out": path}, folders)
+    if (solver or dtype) and not any(path.suffix.lower() in (".svg", ".png") for path in paths):
+        raise InputError("--solver and --dtype choose a picture's charts: add --out FILE.png")
+    for session in sessions:
+        heading = [f"{session.name}:"] if len(sessions) > 1 else []
+        print("\n".join(map(printable, heading + verdict(session))))
+    for path in paths:
+        export(sessions, path, solver, dtype)
+        notice(f"wrote {path}")
