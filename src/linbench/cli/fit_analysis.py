@@ -1,0 +1,85 @@
+"""The work of `linbench fit`: hold out, cross-validate, fit and judge."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import linbench
+from linbench.cli.terminal import notice
+from linbench.model.options import Options
+
+if TYPE_CHECKING:
+    from linbench.cli.fit_peer import Peer
+    from linbench.cli.fit_plan import Plan
+    from linbench.cli.fit_progress import Progress
+    from linbench.model.inference import Uncertainty
+    from linbench.model.scoring import Metrics
+    from linbench.model.validation import CrossValidation
+
+
+@dataclass
+class Outcome:
+    """A fit and all that was learned about it."""
+
+    fit: linbench.Fit
+    metrics: Metrics
+    validation: CrossValidation | None
+    test_metrics: Metrics | None = None
+    uncertainty: Uncertainty | None = None
+    why_no_uncertainty: str | None = None
+    peer: Peer | None = None
+    rows_to_draw: Any = None
+
+
+def analyse(X: Any, y: Any, plan: Plan, progress: Progress) -> Outcome:
+    held_out = None
+    if plan.test_size is not None:
+        X, y, *held_out = linbench.hold_out(X, y, plan.test_size, seed=plan.options["seed"])
+    validation, chosen = None, {name: values[0] for name, values in plan.candidates.items()}
+    if plan.folds is not None:
+        progress.begin("cross-validating")
+        validation = linbench.cross_validate(
+            X, y, folds=plan.folds, shuffle=plan.shuffle, **plan.options, **plan.candidates
+        )
+        chosen = validation.best.options
+    progress.begin("fitting")
+    fit = linbench.fit(X, y, **plan.options, **chosen, **_watching(plan, chosen, progress))
+    progress.begin("scoring")
+    outcome = Outcome(fit, linbench.score(fit, X, y), validation)
+    if held_out:
+        outcome.test_metrics = linbench.score(fit, *held_out)
+    progress.begin("finding standard errors")
+    try:
+        outcome.uncertainty = linbench.uncertainty(fit, X, y, level=plan.level)
+    except linbench.InputError as reason:
+        outcome.why_no_uncertainty = str(reason)
+    if plan.compare:
+        from linbench.cli.fit_peer import fit_peer
+
+        progress.begin("fitting with scikit-learn")
+        outcome.peer = fit_peer(fit, X, y)
+    if plan.plot:
+        outcome.rows_to_draw = X, y
+        if y is None:
+            from linbench.cli.fit_parts import sample
+
+            progress.begin("sampling rows to draw")
+            outcome.rows_to_draw = sample(X, fit)
+    return outcome
+
+
+def _watching(plan: Plan, chosen: dict[str, Any], progress: Progress) -> dict[str, Any]:
+    """The options of `fit` that feed the progress line, the log and the plot."""
+    if Options(**plan.options, **chosen).chosen_solver() == "direct":
+        if plan.log_every:
+            notice("note: the direct solver takes no steps to log; add --solver gd to see some")
+        return {}
+
+    def callback(snapshot: Any) -> None:
+        progress.epoch_done(snapshot)
+        if plan.log_every:
+            notice(f"epoch {snapshot.epoch:>6}  cost {snapshot.cost:.10g}")
+
+    for_plot = max(1, (plan.options.get("epochs") or 0) // 1000) if plan.plot else None
+    return {"callback": callback, "history": plan.log_every or for_plot}

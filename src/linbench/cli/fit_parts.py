@@ -1,0 +1,55 @@
+"""Rows that live in parts on a Dask cluster: counting them off, and sampling them for a plot."""
+
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import distributed
+import numpy as np
+
+from linbench import Fit, Partitions
+from linbench.cli.fit_progress import Progress
+
+_SAMPLE_ROWS = 200_000
+_SAMPLE_VALUES = 5_000_000
+
+Rows = tuple[np.ndarray, np.ndarray]
+
+
+@dataclass(frozen=True)
+class _Announced:
+    load: Callable[[], Rows]
+    topic: str
+
+    def __call__(self) -> Rows:
+        rows = self.load()
+        with suppress(ValueError):  # not on a worker
+            distributed.get_worker().log_event(self.topic, None)
+        return rows
+
+
+def counted(parts: Partitions, client: Any, progress: Progress) -> Partitions:
+    """The same parts, each of which moves `progress` on when a worker has read it."""
+    topic = f"linbench-{uuid.uuid4().hex}"
+    client.subscribe_topic(topic, lambda _: progress.part_read(len(parts.loaders)))
+    return Partitions([_Announced(load, topic) for load in parts.loaders])
+
+
+def sample(parts: Partitions, fit: Fit) -> Rows:
+    """A bounded number of rows, each drawn with the same chance."""
+    share = min(_SAMPLE_ROWS, _SAMPLE_VALUES / len(fit.coef)) / fit.rows
+    client = distributed.get_client()
+    tasks = [
+        client.submit(_draw, load, share, (fit.options.seed, at, 1), pure=False)
+        for at, load in enumerate(parts.loaders)
+    ]
+    X, y = map(np.concatenate, zip(*client.gather(tasks), strict=True))
+    return X, y
+
+
+def _draw(load: Callable[[], Rows], share: float, seed: tuple[int, ...]) -> Rows:
+    X, y = load()
+    kept = np.random.default_rng(seed).random(len(y)) < share
+    return X[kept], y[kept]

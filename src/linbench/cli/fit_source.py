@@ -1,0 +1,131 @@
+"""Where `linbench fit` keeps its rows: in this process, or in parts on a Dask cluster."""
+
+import glob
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from linbench import InputError
+from linbench.backends import registry
+from linbench.cli.fit_plan import Plan
+from linbench.cli.fit_progress import Progress
+from linbench.cli.terminal import notice
+from linbench.model import tables
+from linbench.model.tables.limits import check_size
+
+# Several files with less data than this are fitted before a cluster could start.
+_SMALL_BYTES = 200_000_000
+
+
+class Cluster(NamedTuple):
+    scheduler: str | None
+    workers: int | None
+    memory_limit: str | None
+
+    def backend(self, named: str) -> str:
+        """The backend that `--backend` and the cluster's options ask for together."""
+        starts_one = self.workers is not None or self.memory_limit is not None
+        if self.scheduler is None and not starts_one:
+            return named
+        if named not in ("auto", "dask"):
+            raise InputError(f"--scheduler, --workers and --memory-limit are for dask, not {named}")
+        if self.scheduler is not None and starts_one:
+            raise InputError(
+                "--scheduler uses a running cluster: omit --workers and --memory-limit"
+            )
+        return "dask"
+
+
+class Source(NamedTuple):
+    """`table` describes the columns. On a cluster, X is `Partitions` and y is None."""
+
+    table: tables.Dataset | tables.Scan
+    X: Any
+    y: np.ndarray | None
+    # All the data rows, complete or not.
+    rows: int
+
+
+def find_files(arguments: list[str]) -> list[str]:
+    """The files that folders and globs stand for. A lone name stays as it was typed."""
+    first = arguments[0]
+    is_pattern = glob.escape(first) != first and not os.path.exists(first)
+    if len(arguments) == 1 and not os.path.isdir(first) and not is_pattern:
+        return arguments
+    return tables.scan.find_files(arguments)
+
+
+@contextmanager
+def open_source(
+    paths: list[str], reading: dict[str, Any], plan: Plan, cluster: Cluster, progress: Progress
+) -> Iterator[Source]:
+    """`reading` holds the reader's arguments. A cluster lives as long as the block."""
+    backend = plan.options["backend"]
+    if backend != "auto" and (reason := registry.missing(backend)):
+        raise InputError(f"backend {backend!r} cannot be used: {reason}")
+    progress.begin("reading")
+    source = _read(paths, reading, plan)
+    for note in source.table.notes:
+        notice(f"note: {note}")
+    if source.y is not None and backend != "dask":
+        yield source
+        return
+    from linbench.backends.cluster import connect
+    from linbench.cli.fit_parts import counted
+
+    progress.begin("reaching the cluster" if cluster.scheduler else "starting a local cluster")
+    limit = cluster.memory_limit or "auto"
+    with connect(cluster.scheduler, cluster.workers, memory_limit=limit) as client:
+        if source.y is None:
+            source = source._replace(X=counted(source.X, client, progress))
+        yield source
+
+
+def _read(paths: list[str], reading: dict[str, Any], plan: Plan) -> Source:
+    wants_dask = plan.options["backend"] == "dask"
+    obstacle = _needs_one_process(plan)
+    may_stream = obstacle is None and not registry.missing("dask")
+    try:
+        if len(paths) == 1 and not (wants_dask and may_stream and os.path.isfile(paths[0])):
+            table = tables.read_dataset(paths[0], **reading)
+            return Source(table, table.X, table.y, len(table.y) + table.rows_dropped)
+        scan = tables.scan_dataset(paths, **reading)
+    except tables.TooLarge as refusal:
+        if not may_stream:
+            raise _explained(refusal, obstacle) from None
+        notice(f"note: {paths[0]} is too large for memory, so Dask will fit it in parts")
+        return _in_parts(tables.scan_dataset(paths, **reading))
+    size = 8 * scan.rows * (len(scan.features) * reading["degree"] + 1)
+    if may_stream and (wants_dask or size > _SMALL_BYTES):
+        return _in_parts(scan)
+    try:
+        check_size(size, f"the data in these {len(paths)} files")
+    except tables.TooLarge as refusal:
+        if not may_stream:
+            raise _explained(refusal, obstacle) from None
+        return _in_parts(scan)
+    X, y = map(np.concatenate, zip(*(load() for load in scan.loaders), strict=True))
+    return Source(scan, X, y, scan.rows)
+
+
+def _in_parts(scan: tables.Scan) -> Source:
+    from linbench import Partitions
+
+    return Source(scan, Partitions(scan.loaders), None, scan.rows)
+
+
+def _needs_one_process(plan: Plan) -> str | None:
+    """The option, if any, that cannot work on rows spread over a cluster."""
+    if plan.compare:
+        return "--compare"
+    backend = plan.options["backend"]
+    return None if backend in ("auto", "dask") else f"--backend {backend}"
+
+
+def _explained(refusal: InputError, obstacle: str | None) -> InputError:
+    if obstacle is None:
+        return refusal
+    return InputError(f"{refusal}. Leave out {obstacle}, which needs all the rows in one process")

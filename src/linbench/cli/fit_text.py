@@ -1,0 +1,134 @@
+"""The result of `linbench fit`, laid out for people."""
+
+import math
+import unicodedata
+from typing import Any
+
+from linbench.cli.terminal import printable
+
+_LINE_WIDTH = 96
+_METRICS = {"mse": "MSE", "rmse": "RMSE", "mae": "MAE", "r2": "R²"}
+
+Summary = dict[str, Any]
+
+
+def as_text(summary: Summary) -> str:
+    parts = [_equation, _coefficients, _metrics, _validation, _circumstances]
+    blocks = (part(summary) for part in parts)
+    return "\n\n".join("\n".join(map(printable, block)) for block in blocks if block)
+
+
+def _equation(summary: Summary) -> list[str]:
+    terms = [(value, f" * {name}") for name, value in summary["coef"].items() if value]
+    if summary["has_intercept"] or not terms:
+        terms.insert(0, (summary["intercept"], ""))
+    lines = [f"{summary['target']} = {_coefficient(terms[0][0])}{terms[0][1]}"]
+    for value, factor in terms[1:]:
+        term = f" {'-' if value < 0 else '+'} {_coefficient(abs(value))}{factor}"
+        if len(lines[-1] + term) > _LINE_WIDTH:
+            lines.append("   ")
+        lines[-1] += term
+    return lines
+
+
+def _coefficients(summary: Summary) -> list[str]:
+    def column(source: Summary) -> list[Any]:
+        return [source["intercept"]] * summary["has_intercept"] + list(source["coef"].values())
+
+    columns = {
+        "term": ["(intercept)"] * summary["has_intercept"] + list(summary["coef"]),
+        "coefficient": [_coefficient(value) for value in column(summary)],
+    }
+    if peer := summary["scikit_learn"]:
+        columns["scikit-learn"] = [_coefficient(value) for value in column(peer)]
+    if uncertainty := summary["uncertainty"]:
+        percent = f"{100 * uncertainty['level']:g}%"
+        titles = {
+            "standard_error": "std. error",
+            "low": f"{percent} low",
+            "high": f"{percent} high",
+        }
+        for key, title in titles.items():
+            columns[title] = [_number(row[key]) for row in column(uncertainty)]
+    lines = _table(list(columns), list(zip(*columns.values(), strict=True)))
+    if reason := summary["why_no_uncertainty"]:
+        lines.append(f"No standard errors: {reason}")
+    return lines
+
+
+def _metrics(summary: Summary) -> list[str]:
+    scored = {"fitted": summary["metrics"], "held out": summary["test_metrics"]}
+    if peer := summary["scikit_learn"]:
+        scored[f"scikit-learn's {peer['estimator']}"] = peer["metrics"]
+    rows = [[name, f"{m['rows']:,}", *_scores(m)] for name, m in scored.items() if m]
+    return _table(["", "rows", *_METRICS.values()], rows)
+
+
+def _validation(summary: Summary) -> list[str]:
+    if not (validation := summary["cross_validation"]):
+        return []
+    candidates = validation["candidates"]
+    varied = [
+        k for k, v in validation["best"].items() if any(c["options"][k] != v for c in candidates)
+    ]
+    rows = [
+        [
+            ", ".join(f"{name} {candidate['options'][name]:g}" for name in varied) or "mean",
+            *_scores(candidate["mean"]),
+            "chosen" if varied and candidate["options"] == validation["best"] else "",
+        ]
+        for candidate in candidates
+    ]
+    return _table([f"{validation['folds']}-fold cross-validation", *_METRICS.values(), ""], rows)
+
+
+def _circumstances(summary: Summary) -> list[str]:
+    rows = f"Rows: {summary['rows_used']:,} used"
+    if summary["test_metrics"]:
+        rows += f", {summary['test_metrics']['rows']:,} held out"
+    if summary["rows_dropped"]:
+        rows += f", {summary['rows_dropped']:,} dropped for a missing value"
+    lines = [rows + "."]
+    lines += [f"Left out: {name} ({reason})." for name, reason in summary["left_out"].items()]
+    solver = f"Solver: {summary['solver']} on {summary['backend']}"
+    solver += "".join(f", {name} {summary[name]:g}" for name in ("l1", "l2") if summary[name])
+    solver += f", {summary['status']}"
+    if summary["solver"] != "direct":
+        solver += f" after {summary['epochs']:,} epoch{'s' * (summary['epochs'] != 1)}"
+    lines.append(solver + ".")
+    rank, width = summary["rank"], len(summary["coef"])
+    if rank is not None and rank < width and not summary["l2"]:
+        lines.append(
+            f"Rank {rank} of {width}: some columns are constant or follow from others."
+            " Of the equally good answers, this has the smallest coefficients."
+        )
+    return lines
+
+
+def _scores(metrics: Summary) -> list[str]:
+    return [_number(metrics[key]) for key in _METRICS]
+
+
+def _coefficient(value: float) -> str:
+    return f"{value + 0.0:.10g}"
+
+
+def _number(value: float) -> str:
+    return "undefined" if math.isnan(value) else f"{value:.7g}"
+
+
+def _table(header: list[str], body: list[Any]) -> list[str]:
+    """The first column is set left and the others right."""
+    rows = [[printable(cell) for cell in row] for row in [header, *body]]
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(
+            [name + " " * (widths[0] - _width(name)), *map(str.rjust, cells, widths[1:])]
+        ).rstrip()
+        for name, *cells in rows
+    ]
+
+
+def _width(text: str) -> int:
+    wide = sum(unicodedata.east_asian_width(c) in "WF" for c in text)
+    return len(text) + wide - sum(bool(unicodedata.combining(c)) for c in text)

@@ -1,0 +1,59 @@
+"""`linbench predict`: a saved model's prediction for each row of a table."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from linbench.cli import table_options
+from linbench.cli.outputs import check_outputs
+from linbench.cli.terminal import notice
+
+
+def command(
+    model_file: Annotated[
+        Path, typer.Argument(metavar="MODEL", help="A file from `linbench fit --save`.")
+    ],
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A table, or - for standard input.")],
+    out: Annotated[
+        Path | None, typer.Option(help="Write to this file, not to standard output.")
+    ] = None,
+    echo: Annotated[bool, typer.Option(help="Repeat the table's own columns first.")] = True,
+    decimal: table_options.Decimal = None,
+    thousands: table_options.Thousands = None,
+    separator: table_options.Separator = None,
+    header: table_options.Header = None,
+    sheet: table_options.Sheet = None,
+) -> None:
+    """Write a table as CSV, with a saved model's prediction in a last column."""
+    import numpy as np
+
+    from linbench.cli.predict_csv import csv_blocks
+    from linbench.model.files import replacing
+    from linbench.model.storage import load_model
+    from linbench.model.tables import ReadOptions, read_features
+
+    check_outputs({"--out": out}, [model_file, file])
+    model = load_model(model_file)
+    options = ReadOptions(decimal, thousands, separator, header, sheet)
+    table = read_features(file, model.encoding, options)
+    predicted = model.predict(table.X)
+    blocks = csv_blocks(table if echo else None, f"predicted_{model.target}", predicted)
+    if out:
+        with replacing(out) as stream:
+            stream.writelines(blocks)
+    else:
+        try:
+            sys.stdout.buffer.writelines(blocks)
+            sys.stdout.buffer.flush()
+        except BrokenPipeError:
+            # The reader has all it wants. Python would complain when it flushes at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return
+    if blank := np.count_nonzero(~np.isfinite(predicted)):
+        missing = np.count_nonzero(np.isnan(table.X).any(axis=1))
+        for count, cause in ((missing, "a missing value"), (blank - missing, "overflow")):
+            if count:
+                notice(f"note: no prediction in {count:,} of {len(predicted):,} rows: {cause}")

@@ -1,0 +1,65 @@
+"""Predictions as CSV in which numbers stay numbers and no text becomes a formula."""
+
+import sys
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from linbench.model.tables import FeatureTable
+from linbench.model.tables.arrays import TEXT, from_numpy, from_texts, matches, pc, text_scalar
+from linbench.model.tables.spelling import PLAIN
+
+_BLOCK_ROWS = 1 << 16
+# What a spreadsheet takes for the start of a formula, full-width forms included.
+_FORMULA = r"^[\pZ\pC]*[-=+@－＝＋＠]"
+_CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"
+# Other locales' spreadsheets split at semicolons and tabs.
+_NEEDS_QUOTES = r'[",;\t\r\n]'
+
+
+def csv_blocks(table: FeatureTable | None, name: str, predicted: np.ndarray) -> Iterator[pa.Buffer]:
+    """The table's columns, if any, then the predictions under a name that is not yet taken."""
+    names, columns = (list(table.names), list(table.cells)) if table else ([], [])
+    taken = {other.casefold() for other in names}
+    while name.casefold() in taken:
+        name += "_new"
+    header, quoted = _defused(from_texts([*names, name]))
+    yield _written([header[at : at + 1] for at in range(len(header))], quoted)
+    # Arrow spells each float in the fewest digits that read back exactly.
+    digits = from_numpy(predicted).cast(TEXT)
+    digits = pc.if_else(from_numpy(np.isfinite(predicted)), digits, text_scalar(""))
+    # With one column, an unquoted empty cell would be a blank line, which readers skip.
+    quoted = not columns and not np.isfinite(predicted).all()
+    for at, is_number in enumerate(table.is_number if table else ()):
+        if not is_number.all():
+            columns[at], needs_quotes = _defused(columns[at])
+            quoted |= needs_quotes
+    for start in range(0, len(predicted), _BLOCK_ROWS):
+        yield _written(
+            [column[start : start + _BLOCK_ROWS] for column in [*columns, digits]], quoted
+        )
+
+
+def _defused(cells: pa.Array) -> tuple[pa.Array, bool]:
+    """The cells with an apostrophe before any formula, and whether some need quotation marks."""
+    if sys.stdout.isatty():
+        cells = pc.replace_substring_regex(cells, _CONTROL, "\N{REPLACEMENT CHARACTER}")
+    formula = matches(cells, _FORMULA)
+    if formula.any():
+        formula = formula & ~matches(cells, f"^{PLAIN}$")
+        marked = pc.binary_join_element_wise(text_scalar("'"), cells, text_scalar(""))
+        cells = pc.if_else(from_numpy(formula), marked, cells)
+    return cells, bool(matches(cells, _NEEDS_QUOTES).any())
+
+
+def _written(columns: Sequence[pa.Array], quoted: bool) -> pa.Buffer:
+    sink = pa.BufferOutputStream()
+    style = "all_valid" if quoted else "none"
+    pyarrow.csv.write_csv(
+        pa.Table.from_arrays(columns, names=[""] * len(columns)),
+        sink,
+        pyarrow.csv.WriteOptions(include_header=False, quoting_style=style),
+    )
+    return sink.getvalue()
