@@ -79,9 +79,11 @@ class Seat:
     def _start(self) -> None:
         self.close()
         one = self.implementation
-        # Otherwise JAX would take a share of the GPU for a cell that does not use it.
-        on_cpu = one.device == "cpu" and one.kind != "contender"
-        self._worker = Worker(one.threads, {"JAX_PLATFORMS": "cpu"} if on_cpu else None)
+        # numpy and SciPy each have a thread pool; by default one spins while the other works.
+        env = {"OPENBLAS_THREAD_TIMEOUT": "18"}
+        if one.device == "cpu" and one.kind != "contender":
+            env["JAX_PLATFORMS"] = "cpu"  # or it takes a share of a GPU that the cell does not use
+        self._worker = Worker(one.threads, env)
         try:
             self.import_seconds, self._solvers = self.ask(Bench.start, one, timeout=START_SECONDS)
         except WorkerError as error:

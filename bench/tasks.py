@@ -60,7 +60,7 @@ def fixed_work(dataset: Dataset, answer: Reference, solver: str, dtype: str) -> 
     curvature = float(np.linalg.norm(answer.design, 2)) ** 2
     rate = {"momentum": 0.005 / curvature, "adam": 0.02}.get(solver, 0.03 / curvature)
     start, steps = np.zeros(dataset.features + 1), EPOCHS
-    if solver == "adam":
+    if solver == "adam" and answer.scaling.varies[-1]:
         # Adam magnifies rounding in a gradient that is near zero, as the intercept's is at zero.
         far = answer.standardised + np.linspace(1, 2, len(start))
         options["start"] = answer.scaling.theta(far)

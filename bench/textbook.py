@@ -57,7 +57,7 @@ def _sgd(
     while True:
         for rows in batches:
             batch = A[rows]
-            theta = theta - rate * (batch.T @ (batch @ theta - y[rows])) / len(batches[0])
+            theta = theta - rate * (batch.T @ (batch @ theta - y[rows])) / min(batch_size, len(y))
         batches.reverse()
         yield theta
 
