@@ -140,7 +140,7 @@ def solve_blocks(blocks: Blocks, l1: float = 0.0, l2: float = 0.0) -> Reference:
     scaling, rows = measure(blocks)
     factor = np.zeros((0, len(scaling.mean) + 1))
     for X, y in blocks():
-        factor = np.linalg.qr(np.vstack([factor, scaling.table(X, y)]), mode="r")
+        factor = np.asarray(np.linalg.qr(np.vstack([factor, scaling.table(X, y)]), mode="r"))
     design, response = factor[:, :-1] / np.sqrt(rows), factor[:, -1] / np.sqrt(rows)
 
     per_unit = np.append(0, 1 / scaling.std[:-1])

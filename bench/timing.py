@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from linbench.backends import registry
+from linbench.backends.base import Backend
 from linbench.bench import machine, peers
 from linbench.bench.contenders import Contender, NotTheta, as_theta
 from linbench.bench.datasets import Dataset
@@ -56,9 +57,12 @@ class Calls:
 class Bench:
     """Everything that a worker keeps between requests."""
 
+    backend: Backend | None = None
+    prepare: Callable[..., Any]
+
     def start(self, one: Implementation) -> tuple[float, tuple[str, ...] | None]:
         """Import the implementation. Returns the time taken, and a backend's solvers."""
-        self.one, self.backend = one, None
+        self.one = one
         self.open: dict[CellKey, tuple[Task, Callable[[], Any]]] = {}
         if one.kind != "backend" and one.threads < machine.usable_cores():
             _confine(one.threads)

@@ -1,0 +1,212 @@
+import pytest
+
+import linbench
+from linbench.bench.session import read_session
+
+ONCE = ("--processes", 1, "--no-report", "--out", "s")
+CONTENDERS = """
+import ctypes, itertools, os, time
+import numpy as np
+
+def good(X, y):
+    return np.linalg.lstsq(np.column_stack([np.ones(len(y)), X]), y)[0]
+def chatty(X, y):
+    print("chatter"); os.write(2, b"chatter")
+    return list(good(X, y))
+def shrunk(X, y): return 0.9 * good(X, y)
+def nan(X, y): return np.nan * good(X, y)
+def short(X, y): return good(X, y)[1:]
+def single(X, y): return good(X.astype("float32"), y.astype("float32")).astype("float32")
+def overwrites(X, y):
+    theta = good(X, y)
+    y -= 1
+    return theta
+calls = itertools.count()
+def flaky(X, y): return good(X, y) + (next(calls) == 4)
+def raises(X, y): open(__file__ + ".absent")
+def crashes(X, y): ctypes.string_at(1)
+def hangs(X, y): time.sleep(600)
+def greedy(X, y): np.ones(1 << 57)
+kept = []
+def cached(X, y):
+    if not kept: kept.append(good(X, y))
+    return kept[0]
+def one_thread(X, y):
+    from threadpoolctl import threadpool_info
+    assert {pool["num_threads"] for pool in threadpool_info()} == {1}
+    return good(X, y)
+"""
+FATES = {
+    "good": ("ok", ""),
+    "chatty": ("ok", ""),
+    "shrunk": ("wrong", "off by"),
+    "nan": ("wrong", "NaN"),
+    "short": ("wrong", "shape (3,)"),
+    "single": ("wrong", "off by"),
+    "overwrites": ("wrong", "changed its input"),
+    "flaky": ("wrong", "only some of the time"),
+    "raises": ("failed", "FileNotFoundError"),
+    "crashes": ("failed", "Segmentation fault"),
+    "hangs": ("timeout", "1 s"),
+    "greedy": ("failed", "out of memory"),
+}
+
+
+@pytest.fixture(autouse=True)
+def mine(tmp_path):
+    (tmp_path / "mine.py").write_text(CONTENDERS)
+
+
+def entering(*names):
+    return [f"--contender=mine.py:{name}" for name in names]
+
+
+def test_each_misbehaviour_gets_its_status_and_spoils_nothing_else(cli, tmp_path):
+    done = cli("run", "--backends=numpy", "--sizes=200x3", "--timeout=1", *entering(*FATES), *ONCE)
+    assert done.returncode == 1, done.stderr
+    cells = {cell.backend: cell for cell in read_session(tmp_path / "s").cells}
+    for name, (status, reason) in (FATES | {"numpy": ("ok", "")}).items():
+        assert (name, cells[name].status) == (name, status)
+        assert reason in cells[name].reason
+        assert (cells[name].seconds is not None) == (status == "ok")
+    assert "printed" in cells["chatty"].flags
+    assert "chatter" not in done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
+    for file in (tmp_path / "s").iterdir():
+        assert tmp_path.name not in file.read_text()
+
+
+def test_a_session_records_every_cost_and_can_be_run_again(cli, tmp_path):
+    options = "--backends=python,numpy,numpy-lstsq", "--sizes=100x2,4e5x2", "--solvers=gd,direct"
+    done = cli("run", *options, "--processes=2", "--python-limit=0.5")
+    assert done.returncode == 0, done.stderr
+    (folder,) = (tmp_path / "results").iterdir()
+    assert {file.name for file in folder.iterdir()} == {
+        "report.html",
+        "session.json",
+        "session.toml",
+    }
+    table = linbench.load(folder)
+    skipped, timed = table[table.status == "skipped"], table[table.status == "ok"]
+    assert len(table) == len(skipped) + len(timed) == 14
+    assert {(one.backend, one.rows) for one in skipped.itertuples()} == {("python", 400_000)}
+    assert skipped.reason.str.contains("predicted").all()
+    assert (timed.theta_error <= timed.tolerance).all() and (timed.tolerance < 1.1e-8).all()
+    assert (timed.processes == 2).all()
+    costs = ["seconds_low", "import_seconds", "first_call_seconds", "peak_bytes", "least_bytes"]
+    assert (timed[costs] > 0).all(axis=None)
+    assert (timed.transfer_seconds > 0).equals(timed["mode"] == "epochs")
+    for trace in timed.query("solver == 'gd' and mode == 'converge'").trace:
+        assert trace[-1][2] < 1e-8 < trace[0][2]
+    assert cli("run", "--config", folder / "session.toml", "--sizes=30x2", *ONCE).returncode == 0
+    again = linbench.load(tmp_path / "s")
+    assert set(zip(again.backend, again.solver, strict=True)) == set(
+        zip(table.backend, table.solver, strict=True)
+    )
+
+
+def test_a_planted_wrong_backend_fails_the_session_and_is_not_ranked(cli, tmp_path):
+    (tmp_path / "planted.py").write_text(
+        "from linbench.backends.numpy_backend import NumpyBackend\n"
+        "class Planted(NumpyBackend):\n"
+        "    name = 'planted'\n"
+        "    def mean_gradient(self, x, y, rows, theta):\n"
+        "        return super().mean_gradient(x, 0.999 * y, rows, theta)\n"
+    )
+    info = tmp_path / "planted-1.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text("Name: planted\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[linbench.backends]\nplanted = planted:Planted\n")
+    env = {"PYTHONPATH": str(tmp_path)}
+    done = cli("run", "--backends=numpy,planted", "--sizes=100x2", *ONCE, env=env)
+    assert done.returncode == 1
+    statuses = linbench.load(tmp_path / "s").groupby("backend").status.agg(list).to_dict()
+    assert statuses == {"numpy": ["ok", "ok"], "planted": ["wrong", "wrong"]}
+    assert [line.split()[0] for line in done.stdout.splitlines() if " planted  " in line] == [
+        "-",
+        "-",
+    ]
+
+
+def test_a_remembered_answer_is_flagged_and_threads_are_bound(cli, tmp_path):
+    options = "--backends=none", "--sizes=1e6x4", "--threads=1"
+    done = cli("run", *options, *entering("cached", "one_thread"), *ONCE)
+    cached, honest = read_session(tmp_path / "s").cells
+    assert "impossible" in cached.flags and "not ranked" in done.stdout
+    assert honest.status == "ok" and "impossible" not in honest.flags
+
+
+def test_a_wrong_peer_is_shown_without_failing_the_session(cli, tmp_path):
+    rows = "".join(f"{1.7e9 + x},{2 * x + 1}\n" for x in range(4))
+    (tmp_path / "t.csv").write_text("time,y\n" + rows)
+    done = cli("run", "--backends=numpy,numpy-lstsq,sklearn-lasso", "--data=t.csv", *ONCE)
+    assert done.returncode == 0, done.stdout
+    statuses = linbench.load(tmp_path / "s").groupby("backend").status.agg(set).to_dict()
+    assert statuses == {"numpy": {"ok"}, "numpy-lstsq": {"wrong"}, "sklearn-lasso": {"skipped"}}
+
+
+def test_a_penalty_reaches_the_solvers_and_the_reference(cli, tmp_path):
+    options = "--backends=numpy", "--solvers=cd,adam", "--sizes=200x4", "--l1=0.2", "--l2=0.1"
+    cli("run", *options, *entering("good"), *ONCE)
+    statuses = linbench.load(tmp_path / "s").set_index("solver").status.to_dict()
+    assert statuses == {"cd": "ok", "adam": "skipped", "own": "wrong"}
+
+
+def test_a_budget_that_runs_out_leaves_a_row_for_every_cell(cli, tmp_path):
+    assert cli("run", "--backends=numpy", "--budget=0.001", *ONCE).returncode == 0
+    assert linbench.load(tmp_path / "s").reason.str.contains("budget").sum() >= 13
+
+
+def test_five_backends_agree_on_the_salary_data(cli, tmp_path, shared_data):
+    done = cli("run", "--data", shared_data / "tutorials" / "Salary_Data.csv", *ONCE)
+    assert done.returncode == 0, done.stdout
+    table = linbench.load(tmp_path / "s")
+    assert table.status.tolist() == ["ok"] * 10
+    assert set(table.backend) == {"python", "numpy", "numba", "jax", "torch"}
+    assert "tutorials" not in (tmp_path / "s" / "session.json").read_text()
+
+
+def test_dask_is_timed_at_each_worker_count(cli, tmp_path):
+    pytest.importorskip("distributed")
+    options = "--backends=dask", "--workers=1,2", "--solvers=direct,sgd", "--modes=converge"
+    done = cli("run", *options, "--sizes=1001x3", *ONCE)
+    assert done.returncode == 0, done.stdout
+    statuses = linbench.load(tmp_path / "s").set_index(["solver", "workers"]).status.to_dict()
+    assert statuses == {
+        (solver, workers): status
+        for solver, status in [("direct", "ok"), ("sgd", "skipped")]
+        for workers in (1, 2)
+    }
+
+
+def test_missing_libraries_are_named_and_the_rest_runs(cli, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import sys\nsys.modules.update(dict.fromkeys(['jax', 'torch', 'altair', 'vl_convert']))"
+    )
+    env = {"PYTHONPATH": str(tmp_path)}
+    done = cli("run", "--backends=numpy,jax", "--sizes=50x2", "--processes=1", "--out=s", env=env)
+    assert done.returncode == 0, done.stderr
+    assert 'pip install ".[jax]"' in done.stdout and "no report" in done.stderr
+    listing = cli("backends", env=env).stdout
+    assert 'pip install ".[torch]"' in listing
+    assert ["numpy", "yes"] in [line.split()[:2] for line in listing.splitlines()]
+    gpu = cli("run", "--device=cuda", "--sizes=50x2", env=env)
+    assert gpu.returncode == 2 and "no backend can use cuda" in gpu.stderr
+
+
+@pytest.mark.parametrize(
+    ("option", "cause"),
+    [
+        ("--sizes=1e12x100", "GB of memory"),
+        ("--contender=mine.py", "FILE.py:FUNCTION"),
+        ("--contender=mine.py:gud", "no function named"),
+        ("--data=absent.csv", "absent.csv"),
+        ("--config=mine.py", "as TOML"),
+        ("--out=mine.py", "not a folder"),
+        ("--resume", "no unfinished session"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_is_written(cli, tmp_path, option, cause):
+    done = cli("run", option)
+    assert done.returncode == 2 and cause in done.stderr and "Traceback" not in done.stderr
+    assert [file.name for file in tmp_path.iterdir()] == ["mine.py"]
