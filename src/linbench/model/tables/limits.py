@@ -1,0 +1,53 @@
+"""How much may be read into one process."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from linbench.backends.errors import InputError
+
+MAX_COLUMNS = 20_000
+MAX_LEVELS = 2_000
+# Parsing holds the file, its cells and the matrix at once, and a solver copies the matrix.
+_SHARE_OF_MEMORY = 6
+_ALWAYS_FITS = 16_000_000
+_OVERRIDE = "LINBENCH_TABLE_LIMIT"
+
+
+class TooLarge(InputError):
+    """The table does not fit this process's memory, but can be read in parts."""
+
+
+def size_limit() -> int:
+    """The most bytes that a file, its unpacked content or its matrix may take."""
+    if setting := os.environ.get(_OVERRIDE):
+        try:
+            return int(float(setting))
+        except (ValueError, OverflowError):
+            raise InputError(f"{_OVERRIDE} must be a number of bytes, not {setting!r}") from None
+    import psutil
+
+    available = psutil.virtual_memory().available
+    # psutil sees the host's memory, not a container's allowance.
+    with suppress(OSError, ValueError):
+        available = min(available, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return max(available // _SHARE_OF_MEMORY, _ALWAYS_FITS)
+
+
+def check_size(size: int, what: str, in_parts: bool = True) -> None:
+    """Refuses `size` bytes if too many. `in_parts` says whether `scan_dataset` could cope."""
+    if size <= _ALWAYS_FITS and _OVERRIDE not in os.environ:
+        return
+    if size <= (limit := size_limit()):
+        return
+    message = (
+        f"{what} is over the limit of {limit / 1e6:,.6g} MB for this machine's free memory. "
+        "`linbench fit` reads larger CSV and Parquet files in parts with the dask extra: "
+        'pip install ".[dask]" in the linbench checkout'
+    )
+    raise TooLarge(message) if in_parts else InputError(message)
+
+
+def check_width(columns: int, what: str) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(f"{what} has {columns:,} columns; the limit is {MAX_COLUMNS:,}")

@@ -1,0 +1,147 @@
+"""Chooses the target and the features."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from linbench.backends.errors import InputError
+from linbench.model.tables.survey import Profile, ambiguity, decimal_mark, marks_in_use
+from linbench.model.tables.table import ReadOptions, Table, listed, quoted
+
+_REASONS = {
+    "empty": "no values",
+    "text": "text",
+    "truths": "true or false; name it in --features to use it as 1 and 0",
+    "dates": "dates; name it in --features to use it as numbers",
+    "codes": "codes with leading zeros; name it in --features to use it as numbers",
+}
+
+
+@dataclass(frozen=True)
+class Feature:
+    """A column of the file. With `levels` it gives one column of X for each but the first."""
+
+    name: str
+    levels: tuple[str, ...] | None = None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        if self.levels is None:
+            return (self.name,)
+        return tuple(f"{self.name}={level}" for level in self.levels[1:])
+
+
+@dataclass(frozen=True)
+class Request:
+    """The columns that the user named."""
+
+    target: str | None
+    features: Sequence[str] | None
+    one_hot: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that is needed to turn any part of the data into numbers in the same way."""
+
+    target: str
+    encoding: tuple[Feature, ...]
+    # Column name to decimal mark, or to "truths".
+    formats: dict[str, str]
+    left_out: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return tuple(name for feature in self.encoding for name in feature.columns)
+
+
+def make_plan(
+    table: Table, profiles: Sequence[Profile], request: Request, options: ReadOptions
+) -> Plan:
+    """One-hot features come back with empty levels, since those depend on the rows kept."""
+    one_hot = _find_all(table, request.one_hot)
+    named = None if request.features is None else _find_all(table, request.features)
+    taken = {*one_hot, *(named or ())}
+    if request.target is None:
+        target = _default_target(table, profiles, taken)
+    elif (target := table.find(request.target)) in taken:
+        raise InputError(f"{quoted(table.names[target])} is the target, so it cannot be a feature")
+    others = [position for position in range(len(profiles)) if position != target]
+    if named is None:
+        features = [p for p in others if p in one_hot or _is_usable(table, profiles, p)]
+        left_out = _left_out(table, profiles, sorted(set(others) - set(features)))
+    else:
+        features, left_out = named + [p for p in one_hot if p not in named], {}
+    if not features:
+        raise InputError(
+            f"{table.source} has no numeric column besides the target "
+            f"{quoted(table.names[target])}; its columns are {listed(table.names)}. "
+            "--one-hot uses a text column, and --separator corrects a wrong split"
+        )
+    numeric = [position for position in [*features, target] if position not in one_hot]
+    encoding = tuple(Feature(table.names[p], () if p in one_hot else None) for p in features)
+    formats = settle_formats(table, profiles, numeric, options)
+    return Plan(table.names[target], encoding, formats, left_out)
+
+
+def _find_all(table: Table, names: Sequence[str]) -> list[int]:
+    positions = [table.find(name) for name in ([names] if isinstance(names, str) else names)]
+    if len(set(positions)) < len(positions):
+        repeated = max(positions, key=positions.count)
+        raise InputError(f"column {quoted(table.names[repeated])} is listed twice")
+    return positions
+
+
+def _is_usable(table: Table, profiles: Sequence[Profile], position: int) -> bool:
+    return profiles[position].kind == "numbers" and position not in table.index
+
+
+def _default_target(table: Table, profiles: Sequence[Profile], taken: set[int]) -> int:
+    usable = [p for p in range(len(profiles)) if _is_usable(table, profiles, p)]
+    if not usable:
+        raise InputError(
+            f"{table.source} has no numeric column; its columns are {listed(table.names)}"
+        )
+    for position in sorted(set(range(usable[-1] + 1, len(profiles))) - taken - table.index):
+        profile = profiles[position]
+        if profile.first_word and 4 * profile.numbers >= profile.words:
+            raise InputError(
+                f"{profile.first_word()} is not a number, though other cells there are. "
+                "Correct it, or name the target with --target"
+            )
+    if usable[-1] in taken:
+        raise InputError(
+            f"the last numeric column, {quoted(table.names[usable[-1]])}, would be the target but "
+            "is listed as a feature; name the target with --target"
+        )
+    return usable[-1]
+
+
+def _left_out(table: Table, profiles: Sequence[Profile], positions: list[int]) -> dict[str, str]:
+    reasons = {}
+    for position in positions:
+        profile, name = profiles[position], table.names[position]
+        if profile.kind == "empty" and not table.labels[position]:
+            continue
+        if position in table.index:
+            reasons[name] = "row index"
+        elif profile.kind == "text" and profile.numbers:
+            cells = profile.words + profile.numbers
+            reasons[name] = f"text in {profile.words} of {cells} cells"
+        else:
+            reasons[name] = _REASONS[profile.kind]
+    return reasons
+
+
+def settle_formats(
+    table: Table, profiles: Sequence[Profile], positions: Sequence[int], options: ReadOptions
+) -> dict[str, str]:
+    """How to read each of the columns that must be numbers."""
+    in_use = marks_in_use(profiles)
+    formats = {}
+    for position in positions:
+        profile = profiles[position]
+        mark = options.mark or decimal_mark(profile, in_use, table.separator)
+        if mark is None:
+            raise ambiguity(profile)
+        formats[table.names[position]] = "truths" if profile.kind == "truths" else mark
+    return formats
