@@ -1,6 +1,7 @@
 """Finds the rows at the foot of a table that are not observations: totals and footnotes."""
 
 import re
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from linbench.model.tables.table import Table
 _MOST_ROWS = 8
 _TOTAL = r"(?:grand |overall )?(?:totals?|totale|totaal|sum|summe|suma|gesamt)"
 _MEAN = r"mean|average|avg"
-_STATISTICS = {_TOTAL: np.sum, _MEAN: np.mean}
+_STATISTICS: dict[str, Callable[[np.ndarray], float]] = {_TOTAL: np.sum, _MEAN: np.mean}
 # These count only beside a total or a mean: alone, Max is as likely a person.
 _OTHERS = r"median|min|max|std|count"
 

@@ -72,8 +72,7 @@ def scan_dataset(
     def rows_per_part(width: int) -> int:
         return max(part_bytes // (8 * (width + 1)), 1)
 
-    # Parquet is read a column at a time and text in blocks of bytes, so width is no concern yet.
-    first, profiles = _survey(tables(rows_per_part(7)), options)
+    first, profiles = _survey(tables(min(rows_per_part(1), _SURVEY_ROWS)), options)
     if first is None:
         raise InputError(f"{files[0]} has no rows of data")
     plan = make_plan(first, profiles, Request(target, features, one_hot), options)

@@ -22,6 +22,7 @@ MISSING = (
     *("", "na", "n/a", "n.a.", "n.a", "#n/a", "#na", "<na>", "nan", "-nan", "null", "none", "nil"),
     *("missing", "?", ".", "..", "...", "-", "--", "---", "–", "—", "−", "\\n"),
 )
+_MISSING_SET = frozenset(MISSING)
 PLAIN = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 CODE = r"0[0-9]+"
 
@@ -62,7 +63,7 @@ _is_plain = re.compile(PLAIN).fullmatch
 
 
 def is_missing(cell: str) -> bool:
-    return cell.lower() in MISSING
+    return cell.lower() in _MISSING_SET
 
 
 def is_number(cell: str) -> bool:
@@ -95,15 +96,18 @@ def read_numbers(cells: pa.Array) -> Readings:
     missing = to_mask(pc.is_in(pc.ascii_lower(cells), value_set=from_texts(MISSING)))
     tried = ~missing
     bare = select(cells, tried)
-    values = _cast(bare)
-    dressed = values is None and not matches(bare, _BARE).all()
+    quick = {".": _cast(bare), ",": None}
+    if quick["."] is None and not matches(bare, r"\.").any():
+        quick[","] = _cast(pc.replace_substring(bare, ",", "."))
+    dressed = all(values is None for values in quick.values()) and not matches(bare, _BARE).all()
     if dressed:
         tried &= matches(cells, _COULD_BE_NUMBER)
         bare = _undress(select(cells, tried))
     by_mark = {mark: np.full(len(cells), np.nan) for mark in ".,"}
-    by_mark["."][tried] = _read_with(bare, ".") if values is None else values
-    marked = matches(bare, "[.,]").any()
-    by_mark[","][tried] = _read_with(bare, ",") if marked else by_mark["."][tried]
+    for mark, values in quick.items():
+        if values is None and mark == "," and not matches(bare, "[.,]").any():
+            values = by_mark["."][tried]
+        by_mark[mark][tried] = _read_with(bare, mark) if values is None else values
     clash = _first_clash(cells, np.fmax(*by_mark.values())) if dressed and len(bare) else None
     return Readings(cells, missing, by_mark, clash)
 
