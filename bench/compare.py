@@ -1,6 +1,7 @@
 """Two sessions, cell by cell: what got slower, broke or vanished. See docs/reports.md."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from statistics import fmean, median
 from typing import NamedTuple
@@ -15,7 +16,7 @@ THRESHOLD = 1.2
 LEAST_SPREAD = 0.04
 PRIOR_WEIGHT = 12
 FAILURES = ("slower", "broke", "vanished")
-_WORK_SETTINGS = ("l1", "l2", "seed", "noise", "condition", "batch_size", "tol", "target")
+_LIMITS = ("timeout", "python_limit")
 
 
 class Ratio(NamedTuple):
@@ -58,17 +59,28 @@ def compare(before: Session, after: Session, threshold: float = THRESHOLD) -> Co
         raise InputError(f"--threshold is a ratio of at least 1, such as 1.2, not {threshold:g}")
     if not any(map(is_ranked, before.cells)):
         raise InputError(f"{before.name} has no verified time to compare with")
-    # The default thread count follows the machine, and should not make every cell a stranger.
-    by_threads = any(len({cell.threads for cell in s.cells}) > 1 for s in (before, after))
-    old, new = ({_key(cell, by_threads): cell for cell in s.cells} for s in (before, after))
+    old, new = _matched(before, after)
     timed = [key for key in old if key in new and is_ranked(old[key]) and is_ranked(new[key])]
     changes = _time_changes([(old[key], new[key]) for key in timed], threshold)
-    others = (_status_change(old.get(key), new.get(key)) for key in old | new if key not in timed)
+    same_limits = all(before.settings.get(name) == after.settings.get(name) for name in _LIMITS)
+    untimed = (key for key in old | new if key not in timed)
+    others = (_status_change(old.get(key), new.get(key), same_limits) for key in untimed)
     return Comparison(changes + [c for c in others if c], _warnings(before, after))
 
 
-def _key(cell: Cell, by_threads: bool) -> CellKey:
-    return cell.key if by_threads else cell.key._replace(threads=0)
+def _matched(*sessions: Session) -> list[dict[CellKey, Cell]]:
+    """Each session's cells, under keys that agree between sessions.
+
+    The default counts of threads and workers follow the machine, so they are part of a key only
+    where a session measured several.
+    """
+
+    def loose(cell: Cell) -> CellKey:
+        return cell.key._replace(threads=0, workers=None)
+
+    uses = (Counter(map(loose, session.cells + session.pending)) for session in sessions)
+    scaled = {key for counter in uses for key, number in counter.items() if number > 1}
+    return [{c.key if loose(c) in scaled else loose(c): c for c in s.cells} for s in sessions]
 
 
 def _level(cell: Cell) -> _Level:
@@ -133,11 +145,15 @@ def _outcome(ratio: Ratio, threshold: float) -> str:
     return "unsure" if ratio.value >= threshold else "same"
 
 
-def _status_change(old: Cell | None, new: Cell | None) -> Change | None:
+def _status_change(old: Cell | None, new: Cell | None, same_limits: bool) -> Change | None:
     """What became of a cell that lacks a time in one session or both."""
     if new is None or new.status == "skipped":
         if old is None or old.status == "skipped":
             return None
+        # A cell near a time limit is skipped in some runs and not in others. The prediction rests
+        # on smaller cells, which fail in their own right if they slowed.
+        if new and same_limits and new.reason.startswith("predicted"):
+            return Change(old, "not rerun", new.reason)
         return Change(old, "vanished", f"skipped: {new.reason}" if new else "not measured")
     is_new = old is None or old.status == "skipped"
     if is_ranked(new):
@@ -174,6 +190,8 @@ def _circumstances(session: Session) -> dict[str, str]:
         "machines": f"{devices} ({machine.cores} cores, {machine.system})",
         "thread counts": ", ".join(map(str, sorted({cell.threads for cell in session.cells}))),
         **{f"versions of {name}": version for name, version in session.versions.items()},
-        **{f"settings of {name}": str(session.settings.get(name)) for name in _WORK_SETTINGS},
-        "data": session.fingerprints.get("data", "")[:12],
+        **{f"{name} penalties": str(session.settings.get(name, 0.0)) for name in ("l1", "l2")},
+        **{
+            f"hashes of {k}": v[:8] for k, v in session.fingerprints.items() if k.startswith("data")
+        },
     }

@@ -14,7 +14,7 @@ Spec = dict[str, Any]  # part of a Vega-Lite specification
 
 _BACKENDS = ("numba", "torch", "jax", "numpy", "triton", "dask", "python")
 _SHAPES = ("circle", "square", "triangle-up", "diamond", "triangle-down", "cross", "triangle-left")
-_DASHES = ([1, 0], [6, 3], [2, 2], [8, 3, 2, 3], [12, 4], [1, 5])
+_DASHES = ([1, 0], [5, 3], [2, 2], [8, 3, 2, 3], [12, 4], [1, 5])
 _PART_COLOURS = ("#d5d9de", "#9aa4af", "#5b6672", "#1c2128")
 _POINT = {"type": "point", "filled": True, "size": 70, "opacity": 1}
 _RULE = {"type": "rule", "strokeWidth": 2}
@@ -125,6 +125,7 @@ class Painter:
         }
         coloured = at | {"color": self._style(rows, 0), "opacity": _DIM_UNPICKED}
         dash = _category("place", rows, self._dashes)
+        dash["legend"]["symbolSize"] = 500
         if len(dash["scale"]["domain"]) == 1:
             dash["legend"] = None
         named = dict.fromkeys(row["solver"] for row in rows if "solver" in row)
@@ -193,7 +194,7 @@ def _category(field: str, rows: list[Row], styles: Spec, **options: Any) -> Spec
     used = {row[field] for row in rows}
     names = [name for name in styles if name in used]
     label = min(6 * max(map(len, names)), 240)
-    legend = {"labelLimit": 240, "columns": 290 // (label + 16), "symbolOpacity": 1}
+    legend = {"labelLimit": 240, "columns": 270 // (label + 16), "symbolOpacity": 1}
     scale = {"domain": names, "range": [styles[name] for name in names]}
     return _text(field, title=None, scale=scale, **{"legend": legend} | options)
 

@@ -6,7 +6,7 @@ import json
 from dataclasses import fields
 from pathlib import Path
 from statistics import fmean, median, quantiles, stdev
-from typing import Any
+from typing import Any, NamedTuple
 
 from linbench.backends.errors import InputError
 from linbench.bench.ranking import estimate_of, group_of, is_ranked, rank
@@ -26,30 +26,29 @@ def check_destination(out: Path) -> None:
         raise InputError(f"cannot write {out}: {FILE_NAME} is where a session keeps its samples")
 
 
-def export(
-    sessions: list[Session], out: Path, solver: str | None = None, dtype: str | None = None
-) -> None:
-    """`solver` and `dtype` choose the charts of a picture; other formats hold everything."""
+class Selection(NamedTuple):
+    """Which charts a picture shows; the other formats hold everything."""
+
+    solver: str | None = None
+    dtype: str | None = None
+    section: str | None = None
+
+
+def export(sessions: list[Session], out: Path, selection: Selection | None = None) -> None:
     check_destination(out)
     suffix = out.suffix.lower()
     writers = {".md": markdown.report, ".csv": _csv, ".json": _benchmark_json}
     if suffix in writers:
         content = writers[suffix](sessions).encode(errors="replace")
     else:
-        content = _drawn(sessions, suffix, solver, dtype)
+        from linbench.bench.report import page
+
+        chosen = selection or Selection()
+        content = (
+            page.html(sessions) if suffix == ".html" else page.picture(sessions, suffix, *chosen)
+        )
     with replacing(out) as file:
         file.write(content)
-
-
-def _drawn(sessions: list[Session], suffix: str, solver: str | None, dtype: str | None) -> bytes:
-    try:
-        from linbench.bench.report import page
-    except ImportError as error:
-        remedy = "pip install altair vl-convert-python jinja2"
-        raise InputError(f"charts need a library that is missing ({error}): {remedy}") from None
-    if suffix == ".html":
-        return page.html(sessions)
-    return page.picture(sessions, suffix, solver, dtype)
 
 
 def _csv(sessions: list[Session]) -> str:

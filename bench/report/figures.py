@@ -1,12 +1,11 @@
-"""The report's sections, and the charts of one view in each."""
+"""Charts of one view's accuracy and speed."""
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator
 
-from linbench.bench.ranking import estimate_of, group_of, is_ranked
+from linbench.bench.ranking import group_of, is_ranked
 from linbench.bench.report import payback
 from linbench.bench.report.contests import grouped, sweeps
-from linbench.bench.report.drawing import Axis, Painter, Row, row, stacks
+from linbench.bench.report.drawing import Axis, Painter, Row, row
 from linbench.bench.report.overlay import Entry, View
 from linbench.bench.report.words import (
     MODES,
@@ -14,15 +13,12 @@ from linbench.bench.report.words import (
     digits,
     duration,
     listing,
-    memory,
-    rounded,
+    parallelism,
     times,
 )
-from linbench.bench.session import Cell
 from linbench.model.charts import Figure
 
 _TIME = {"converge": Axis("time to fit", "seconds"), "epochs": Axis("time per epoch", "seconds")}
-_PARTS = ("import", "transfer", "compile", "solve")
 
 
 def _point(entry: Entry, axis: str, **numbers: float) -> Row:
@@ -32,7 +28,7 @@ def _point(entry: Entry, axis: str, **numbers: float) -> Row:
     return row(entry, text, **{axis: seconds}, low=low, high=high, **numbers)
 
 
-def _agreement(view: View, painter: Painter) -> Iterator[Figure]:
+def agreement(view: View, painter: Painter) -> Iterator[Figure]:
     notes = {
         "converge": "Against the reference solution, at the worst size.",
         "epochs": "Against textbook steps, at the worst size.",
@@ -49,7 +45,7 @@ def _agreement(view: View, painter: Painter) -> Iterator[Figure]:
         yield Figure(f"Digits of agreement, {MODES[mode]}", chart, notes[mode])
 
 
-def _time(view: View, painter: Painter) -> Iterator[Figure]:
+def time_taken(view: View, painter: Painter) -> Iterator[Figure]:
     timed = {mode: view.timed(mode) for mode in MODES}
     sizes = sorted({entry.size for entries in timed.values() for entry in entries})
     lines = sweeps(sizes)
@@ -74,7 +70,7 @@ def _gain(entry: Entry, base: Entry, axis: str, **numbers: float) -> Row:
     return row(entry, times(gain), **{axis: gain}, low=low, high=high, **numbers)
 
 
-def _speed_up(view: View, painter: Painter) -> Iterator[Figure]:
+def speed_up(view: View, painter: Painter) -> Iterator[Figure]:
     for baseline, name in (("python", "pure Python"), ("numpy", "numpy")):
         axis = Axis(f"speed-up over {baseline}", "times")
         for mode in MODES:
@@ -126,7 +122,7 @@ def _error_figure(title: str, size: Size, rows: list[Row], painter: Painter) -> 
     return Figure(title, chart, f"At {size}. A mark shows where each run ended.")
 
 
-def _error(view: View, painter: Painter) -> Iterator[Figure]:
+def error(view: View, painter: Painter) -> Iterator[Figure]:
     if entries := view.timed("converge"):
         size, at_size = _busiest(entries)
         rows = [point for entry in at_size for point in _descent(entry)]
@@ -147,91 +143,18 @@ def solver_race(views: list[View], painter: Painter) -> list[Figure]:
     return figures
 
 
-def _at_largest(entries: list[Entry]) -> list[Entry]:
-    largest = max((entry.size for entry in entries), default=None)
-    return [entry for entry in entries if entry.size == largest]
-
-
-def _costs(view: View, painter: Painter) -> Iterator[Figure]:
-    fits, fixed = view.timed("converge"), view.timed("epochs")
-    kin = grouped(fits + fixed, lambda entry: entry.name)
-    transfers = {(e.name, e.size): e.cell.transfer_seconds or 0.0 for e in fixed}
-    by_size = grouped(fits or fixed, lambda entry: entry.size)
-    for size in sorted({min(by_size), max(by_size)} if by_size else ()):
-        costs = []
-        for entry in by_size[size]:
-            importing, compiling = payback.start_up([e.cell for e in kin[entry.name]])
-            solving, moving = estimate_of(entry.cell).seconds, transfers.get((entry.name, size), 0)
-            if fits:  # a whole fit's time includes the transfer
-                moving = min(moving, solving)
-                solving -= moving
-            costs.append((entry, (importing, moving, compiling, solving)))
-        rows = [
-            row(entry, duration(sum(parts)) if part == _PARTS[-1] else "", part=part)
-            | {"start": sum(parts[:at]), "x": sum(parts[: at + 1]), "time": duration(parts[at])}
-            for entry, parts in sorted(costs, key=lambda cost: sum(cost[1]))
-            for at, part in enumerate(_PARTS)
-        ]
-        yield Figure(
-            f"From a new process to the first answer at {size}", stacks(rows, _PARTS, "seconds")
-        )
-
-
-def _memory(view: View, painter: Painter) -> Iterator[Figure]:
-    entries = _at_largest(view.timed("converge") or view.timed("epochs"))
-    measures: dict[str, Callable[[Cell], int | None]] = {
-        "Peak memory of the process": lambda cell: cell.peak_bytes,
-        "Memory added while solving": _added_bytes,
-        "Peak GPU memory": lambda cell: cell.peak_device_bytes,
-    }
-    for title, measure in measures.items():
-        used = ((entry, measure(entry.cell)) for entry in entries)
-        if rows := [row(e, memory(size), x=size / 1e6) for e, size in used if size is not None]:
-            rows.sort(key=lambda row: row["x"])
-            yield Figure(title, painter.bars(rows, "MB"), f"At {entries[0].size}.")
-
-
-def _added_bytes(cell: Cell) -> int | None:
-    if cell.peak_bytes is None or cell.baseline_bytes is None:
-        return None
-    return max(0, cell.peak_bytes - cell.baseline_bytes)
-
-
-def share_of_limit(entry: Entry) -> float | None:
-    """The least time in which the device could read the data and do the sums, over the real one."""
-    cell = entry.cell
-    device = entry.session.machine.devices.get(cell.device)
-    if device is None:
-        return None
-    demands = (
-        (cell.least_bytes, device.read_bytes_per_second),
-        (cell.least_flops, device.flops_per_second.get(cell.dtype)),
-    )
-    floors = [work / rate for work, rate in demands if work and rate]
-    return max(floors) / estimate_of(cell).seconds if floors else None
-
-
-def _limit(view: View, painter: Painter) -> Iterator[Figure]:
-    entries = view.timed("epochs") or view.timed("converge")
-    shares = [(entry, share_of_limit(entry)) for entry in _at_largest(entries)]
-    if rows := [row(e, f"{rounded(100 * s, 2)}%", x=100 * s) for e, s in shares if s is not None]:
-        rows.sort(key=lambda row: -row["x"])
-        note = f"At {shares[0][0].size}, {MODES[entries[0].cell.mode]}."
-        yield Figure("Share of the limit", painter.bars(rows, "% of the limit", end=100), note)
-
-
 def _scaling_runs(entries: list[Entry], unit: str) -> Iterator[list[Entry]]:
     for alike in grouped(entries, lambda entry: entry.origin).values():
         for cells in payback.scaling_runs([entry.cell for entry in alike], unit):
             yield [alike[0]._replace(cell=cell) for cell in cells]
 
 
-def _scaling(view: View, painter: Painter) -> Iterator[Figure]:
+def scaling(view: View, painter: Painter) -> Iterator[Figure]:
     ranked = [entry for entry in view.entries if is_ranked(entry.cell)]
-    for unit, (number, _) in payback.PARALLELISM.items():
+    for unit in payback.UNITS:
         for mode, entries in grouped(ranked, lambda entry: entry.cell.mode).items():
             rows = [
-                _gain(entry, run[0], "y", x=number(entry.cell) or 1)
+                _gain(entry, run[0], "y", x=parallelism(entry.cell)[unit])
                 for run in _scaling_runs(entries, unit)
                 for entry in run
             ]
@@ -239,67 +162,3 @@ def _scaling(view: View, painter: Painter) -> Iterator[Figure]:
                 chart = painter.lines(rows, Axis(f"{unit}s", "count"), Axis("speed-up", "times"))
                 note = f"At {listing(row['size'] for row in rows)}, over each one's lowest count."
                 yield Figure(f"Speed-up against {unit}s, {MODES[mode]}", chart, note)
-
-
-class Section(NamedTuple):
-    name: str
-    title: str
-    about: str
-    draw: Callable[[View, Painter], Iterator[Figure]]
-
-
-SECTIONS = (
-    Section(
-        "agreement",
-        "Do the thetas agree?",
-        "Every result was checked before it was ranked. float64 holds about 16 digits and float32 "
-        "about 7; an iterative solver stops at its tolerance, short of that.",
-        _agreement,
-    ),
-    Section(
-        "time",
-        "Time",
-        "A whole fit runs from plain arrays to a converged theta. Fixed epochs are the same steps "
-        "for everyone, on data already in place. Marks are medians of warm calls, and the bars "
-        "through them 95% intervals. Click a name in a legend to pick out its line.",
-        _time,
-    ),
-    Section(
-        "speed-up",
-        "Speed-up",
-        "The baseline's time over each implementation's, at the sizes where both were ranked.",
-        _speed_up,
-    ),
-    Section(
-        "scaling",
-        "Threads and workers",
-        "The other charts show each implementation at its highest count.",
-        _scaling,
-    ),
-    Section(
-        "error",
-        "Error against time",
-        "The relative distance from the reference theta as a fit goes on.",
-        _error,
-    ),
-    Section(
-        "costs",
-        "Where the time goes",
-        "Import and compilation are paid once in a process; transfer (moving and standardising "
-        "the data) and solving are paid on every fit.",
-        _costs,
-    ),
-    Section(
-        "memory",
-        "Memory",
-        "A process's peak includes its libraries and the data.",
-        _memory,
-    ),
-    Section(
-        "limit",
-        "Share of the machine's limit",
-        "100% is the time that the work needs at the machine's measured read bandwidth or "
-        "arithmetic rate, whichever binds. Data that fits in a cache can pass it.",
-        _limit,
-    ),
-)

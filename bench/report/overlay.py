@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from linbench.bench.ranking import Estimate, estimate_of, is_ranked
 from linbench.bench.report.contests import grouped, precedence
-from linbench.bench.report.words import Size, implementation, size_of
+from linbench.bench.report.words import Size, implementation, parallelism, size_of
 from linbench.bench.session import Cell, Session, read_session
 
 
@@ -73,8 +73,8 @@ class View(NamedTuple):
         return [e for e in self.widest if is_ranked(e.cell) and e.cell.mode == mode]
 
 
-def _parallelism(entry: Entry) -> tuple[int, int]:
-    return entry.cell.workers or 0, entry.cell.threads
+def _parallelism(entry: Entry) -> tuple[int, ...]:
+    return tuple(parallelism(entry.cell).values())
 
 
 def views(sessions: list[Session]) -> list[View]:

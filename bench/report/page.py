@@ -6,8 +6,9 @@ from markupsafe import Markup
 from linbench.backends.errors import InputError
 from linbench.bench.report import tables
 from linbench.bench.report.drawing import Painter
-from linbench.bench.report.figures import SECTIONS, solver_race
+from linbench.bench.report.figures import solver_race
 from linbench.bench.report.overlay import View, entries_of, views
+from linbench.bench.report.sections import SECTIONS
 from linbench.bench.report.verdict import CAUTION, findings
 from linbench.bench.session import Session
 from linbench.model import charts
@@ -46,13 +47,17 @@ def html(sessions: list[Session]) -> bytes:
     return charts.page(TITLE, Markup(body), environment.get_template("report.css").render())
 
 
-def picture(sessions: list[Session], suffix: str, solver: str | None, dtype: str | None) -> bytes:
-    """The charts of the first view that has this solver and dtype."""
-    every = views(sessions)
+def picture(
+    sessions: list[Session], suffix: str, solver: str | None, dtype: str | None, section: str | None
+) -> bytes:
+    """The charts of the first view that has this solver and dtype: all, or one section's."""
+    every, names = views(sessions), [one.name for one in SECTIONS]
+    if section not in (None, *names):
+        raise InputError(f"unknown section {section!r}; choose from {', '.join(names)}")
     for view in every:
         if solver in (None, view.solver) and dtype in (None, view.dtype):
             found = figures(view, every, Painter(entries_of(sessions)))
-            if sheet := [figure for section in found.values() for figure in section]:
+            if sheet := [one for name in names if section in (None, name) for one in found[name]]:
                 return charts.image(sheet, suffix, f"{TITLE}: {view.title}")
     measured = "; ".join(view.title for view in every) or "nothing"
     raise InputError(f"there are no such results to draw. Measured: {measured}")

@@ -1,7 +1,8 @@
 """Sentences on what compiling, a GPU and more threads cost, and when they repay it."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from linbench.bench.ranking import estimate_of, is_tie
 from linbench.bench.report.contests import Contest, grouped
@@ -11,11 +12,13 @@ from linbench.bench.report.words import (
     duration,
     implementation,
     listing,
+    parallelism,
     size_of,
     times,
 )
 from linbench.bench.session import Cell
 
+UNITS = ("thread", "worker")
 # Below this, a slow first call is a cold cache and not worth a sentence.
 _NOTABLE_SECONDS = 0.05
 
@@ -119,31 +122,26 @@ def _gpu_outcome(contest: Contest) -> str:
     return f"the GPU is faster {where}, and repays the transfer after {_repaid(epochs, 'epoch')}"
 
 
-# How each kind of parallelism is counted, and what must stay fixed meanwhile.
-PARALLELISM: dict[str, tuple[Callable[[Cell], int | None], Callable[[Cell], int | None]]] = {
-    "thread": (lambda cell: cell.threads, lambda cell: cell.workers),
-    "worker": (lambda cell: cell.workers, lambda cell: cell.threads),
-}
-
-
 def scaling_runs(cells: Iterable[Cell], unit: str) -> list[list[Cell]]:
     """At the largest size that has any: each implementation's cells, by threads or workers."""
-    number, fixed = PARALLELISM[unit]
-    alike = grouped(cells, lambda c: (size_of(c), implementation(c), c.solver, fixed(c)))
-    runs = [sorted(run, key=lambda c: number(c) or 0) for run in alike.values() if len(run) > 1]
+    free: dict[str, Any] = {f"{unit}s": 0}
+    alike = grouped(
+        sorted(cells, key=lambda c: parallelism(c)[unit]), lambda c: c.key._replace(**free)
+    )
+    runs = [run for run in alike.values() if len(run) > 1]
     largest = max((size_of(run[0]) for run in runs), default=None)
     by_name = grouped((r for r in runs if size_of(r[0]) == largest), lambda r: implementation(r[0]))
     return [min(found, key=lambda run: estimate_of(run[-1])) for found in by_name.values()]
 
 
 def scaling(found: list[Contest]) -> list[str]:
-    return [s for contest in found[:1] for unit in PARALLELISM for s in _scaling(contest, unit)]
+    return [s for contest in found[:1] for unit in UNITS for s in _scaling(contest, unit)]
 
 
 def _scaling(contest: Contest, unit: str) -> Iterator[str]:
-    number, _ = PARALLELISM[unit]
     runs = scaling_runs(contest.entrants, unit)
-    for (few, many), alike in grouped(runs, lambda r: (number(r[0]), number(r[-1]))).items():
+    ranges = grouped(runs, lambda run: (parallelism(run[0])[unit], parallelism(run[-1])[unit]))
+    for (few, many), alike in ranges.items():
         effects = listing((_effect(run[0], run[-1]) for run in alike), most=len(alike))
         work = f"{_lower(contest.title)} at {size_of(alike[0][0])}"
         yield f"For {work}, going from {few} to {many} {unit}s leaves {effects}."

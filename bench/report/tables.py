@@ -11,7 +11,6 @@ from linbench.bench.report.verdict import headline_contests, leaders
 from linbench.bench.report.words import (
     MODES,
     Names,
-    count,
     duration,
     listing,
     memory,
@@ -74,8 +73,13 @@ def timings(view: View) -> Iterator[Table]:
 
 
 def _by_name(entries: list[Entry]) -> dict[str, list[Entry]]:
-    name = Names(entry.cell for entry in entries)
-    return grouped(entries, lambda e: " · ".join(filter(None, [name(e.cell), e.origin])))
+    sessions = grouped(entries, lambda entry: entry.origin)
+    names = {origin: Names(entry.cell for entry in own) for origin, own in sessions.items()}
+    order = list(dict.fromkeys(entry.cell.backend for entry in entries))
+    together = sorted(entries, key=lambda entry: order.index(entry.cell.backend))
+    return grouped(
+        together, lambda e: " · ".join(filter(None, [names[e.origin](e.cell), e.origin]))
+    )
 
 
 def _time(entry: Entry) -> str:
@@ -109,28 +113,27 @@ def flagged(sessions: list[Session]) -> Table:
 
 def _remarks(remarks: list[tuple[Entry, str, str]], sessions: list[Session]) -> Table:
     """Cells with the same remark share a row, which still names each of them."""
-    several = any(len({c.threads for c in s.cells + s.pending}) > 1 for s in sessions)
+    names = Names(cell for session in sessions for cell in session.cells + session.pending)
     rows = [
-        [*remark, _describe(sorted((entry.cell for entry, *_ in alike), key=size_of), several)]
+        [*remark, _describe(sorted((entry.cell for entry, *_ in alike), key=size_of), names)]
         for remark, alike in grouped(remarks, lambda r: (r[0].name, *r[1:])).items()
     ]
     return Table("", ["implementation", "status", "why", "cells"], rows)
 
 
-def _describe(cells: list[Cell], with_threads: bool) -> str:
+def _describe(cells: list[Cell], names: Names) -> str:
     """Exactly these cells in few words: those that differ in one respect share a phrase."""
     phrases: list[tuple[str, ...]] = [
         (
             "" if cell.solver == "own" else cell.solver,
             cell.dtype,
             MODES[cell.mode],
-            count(cell.threads, "thread") if with_threads else "",
-            count(cell.workers, "worker") if cell.workers else "",
+            " of ".join(names.counts(cell)),
             str(size_of(cell)),
         )
         for cell in cells
     ]
-    for at in (3, 4, 1, 5, 0, 2):
+    for at in (3, 1, 4, 0, 2):
         phrases = _merged(phrases, at)
     return "; ".join(" · ".join(filter(None, phrase)) for phrase in phrases)
 

@@ -1,7 +1,8 @@
 """Numbers and names as a report writes them."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from linbench.bench.session import Cell
@@ -30,26 +31,35 @@ def implementation(cell: Cell) -> str:
     return cell.backend if cell.device == "cpu" else f"{cell.backend} on {cell.device}"
 
 
+def parallelism(cell: Cell) -> dict[str, int]:
+    return {"worker": cell.workers or 0, "thread": cell.threads}
+
+
 class Names:
     """Names for cells that mention a solver or a thread count only where it tells them apart.
 
-    Brief names take the highest count for granted.
+    Brief names take an implementation's highest count for granted.
     """
 
     def __init__(self, cells: Iterable[Cell], brief: bool = False) -> None:
-        cells = list(cells)
         self._brief = brief
-        self._solvers = {cell.solver for cell in cells} - {"own"}
-        self._threads = {cell.threads for cell in cells}
-        self._workers = {cell.workers for cell in cells if cell.workers}
+        self._solvers: set[str] = set()
+        self._counts: dict[tuple[str, str], set[int]] = defaultdict(set)
+        for cell in cells:
+            self._solvers |= {cell.solver} - {"own"}
+            for unit, number in parallelism(cell).items():
+                self._counts[implementation(cell), unit].add(number)
 
     def __call__(self, cell: Cell) -> str:
         details = [cell.solver] if len(self._solvers) > 1 and cell.solver != "own" else []
-        counts = (("worker", cell.workers, self._workers), ("thread", cell.threads, self._threads))
-        for noun, number, seen in counts:
-            if number and len(seen) > 1 and not (self._brief and number == max(seen)):
-                details.append(count(number, noun))
+        details += self.counts(cell)
         return implementation(cell) + (f" ({', '.join(details)})" if details else "")
+
+    def counts(self, cell: Cell) -> Iterator[str]:
+        for unit, number in parallelism(cell).items():
+            seen = self._counts[implementation(cell), unit]
+            if len(seen) > 1 and not (self._brief and number == max(seen)):
+                yield count(number, unit)
 
 
 def rounded(value: float, figures: int = 3) -> str:

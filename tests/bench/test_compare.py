@@ -8,8 +8,10 @@ from hypothesis import strategies as st
 
 from linbench import InputError
 from linbench.bench.compare import compare
+from linbench.bench.forecast import reason_to_skip
 from linbench.bench.ranking import estimate
 from linbench.bench.session import Cell, Device, Machine, Process, Session, write_session
+from linbench.bench.settings import Settings
 
 TRIALS = 200
 
@@ -142,10 +144,31 @@ def test_changes_of_status(old, new, outcome, fails):
     assert bool(comparison.failures) == fails
 
 
+def test_a_cell_skipped_for_its_predicted_time_vanishes_only_under_a_new_limit():
+    small, large = steady("python", 1.0), steady("python", 2.9, rows=3100)
+    reason = reason_to_skip(large, [small], Settings(python_limit=3.0))
+    after = [small, replace(large, status="skipped", reason=reason)]
+    before = session(small, large, settings={"python_limit": 3.0})
+    assert outcomes(before, session(*after, settings={"python_limit": 3.0}))[1] == "not rerun"
+    assert outcomes(before, session(*after, settings={"python_limit": 1.0}))[1] == "vanished"
+
+
+def test_thread_counts_are_matched_where_several_were_measured():
+    before = session(steady("a", 2, threads=1), steady("a", 1, threads=2))
+    assert outcomes(before, session(steady("a", 2, threads=2))) == ["slower", "vanished"]
+
+
+def test_other_data_is_mentioned():
+    pair = (session(steady("a"), fingerprints={"code": h, "data a.csv": h}) for h in "12")
+    assert compare(*pair).warnings == ["The hashes of data a.csv differ: 1 before, 2 after."]
+
+
 def test_other_machines_are_compared_and_said_to_differ():
-    before = session(steady("a", threads=2), versions={"numpy": "1"})
-    after = session(steady("a", threads=8), processor="Other CPU", versions={"numpy": "2"})
-    assert outcomes(before, after) == ["same"]
+    before = session(steady("a", threads=2), steady("python"), versions={"numpy": "1"})
+    after = session(
+        steady("a", threads=8), steady("python"), processor="Other CPU", versions={"numpy": "2"}
+    )
+    assert outcomes(before, after) == ["same", "same"]
     said = " ".join(compare(before, after).warnings)
     assert all(
         f"The {w} differ" in said for w in ("machines", "thread counts", "versions of numpy")

@@ -8,6 +8,7 @@ import typer
 from linbench.bench.compare import THRESHOLD, compare
 from linbench.bench.report import changes, markdown
 from linbench.bench.report.overlay import read_sessions
+from linbench.cli.columns import aligned
 from linbench.cli.terminal import printable
 
 
@@ -28,11 +29,5 @@ def command(
     if as_markdown:
         print(markdown.table(table), markdown.bullets(sentences), sep="\n\n")
     else:
-        print(*_aligned([table.header, *table.rows]), "", *map(printable, sentences), sep="\n")
+        print(*aligned([table.header, *table.rows]), "", *map(printable, sentences), sep="\n")
     raise typer.Exit(1 if comparison.failures else 0)
-
-
-def _aligned(rows: list[list[str]]) -> list[str]:
-    texts = [list(map(printable, row)) for row in rows]
-    widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in texts]

@@ -26,9 +26,12 @@ def command(
     ] = None,
     solver: Annotated[str | None, typer.Option(help="The solver that a picture shows.")] = None,
     dtype: Annotated[str | None, typer.Option(help="The dtype that a picture shows.")] = None,
+    section: Annotated[
+        str | None, typer.Option(help="The one section that a picture shows, such as time.")
+    ] = None,
 ) -> None:
     """Say which backend to use, and write the report of one session or an overlay of several."""
-    from linbench.bench.report.exports import check_destination, export
+    from linbench.bench.report.exports import Selection, check_destination, export
     from linbench.bench.report.overlay import read_sessions
     from linbench.bench.report.verdict import verdict
 
@@ -38,11 +41,16 @@ def command(
     for path in paths:
         check_destination(path)
         check_outputs({"--out": path}, folders)
-    if (solver or dtype) and not any(path.suffix.lower() in (".svg", ".png") for path in paths):
-        raise InputError("--solver and --dtype choose a picture's charts: add --out FILE.png")
+    selection = Selection(solver, dtype, section)
+    if any(selection) and not any(path.suffix.lower() in (".svg", ".png") for path in paths):
+        raise InputError("--solver, --dtype and --section are for pictures: add --out FILE.png")
     for session in sessions:
         heading = [f"{session.name}:"] if len(sessions) > 1 else []
         print("\n".join(map(printable, heading + verdict(session))))
     for path in paths:
-        export(sessions, path, solver, dtype)
+        try:
+            export(sessions, path, selection)
+        except ImportError as error:
+            remedy = "pip install altair vl-convert-python jinja2"
+            raise InputError(f"charts need a library that is missing ({error}): {remedy}") from None
         notice(f"wrote {path}")

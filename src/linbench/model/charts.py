@@ -132,7 +132,7 @@ def grid(figures: Sequence[Figure]) -> Markup:
 
 def image(figures: Sequence[Figure], suffix: str, title: str = "") -> bytes:
     """The figures, two to a row, as the contents of a ".svg" or ".png" file."""
-    charts = [
+    charts: list[dict[str, Any]] = [
         _specification(chart, _IMAGE_WIDTH)
         | {"title": {"text": caption, "subtitle": note, "limit": _IMAGE_WIDTH + 60}}
         for caption, chart, note in figures

@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 
 from linbench import InputError
 from linbench.bench.report import markdown, tables, write_report
-from linbench.bench.report.figures import share_of_limit
+from linbench.bench.report.cost_figures import share_of_limit
 from linbench.bench.report.overlay import Entry
 
 HOSTILE = '=cmd|"/c x"!A1 <img src=x> [a](b) \\"+x+" **@all** \x1b[2J'
@@ -46,6 +46,7 @@ def test_a_terminal_gets_no_control_characters(cli, saved, cell):
         (["trial", "-o", "report.pdf"], "must end in"),
         (["trial", "-o", "trial/session.json"], "keeps its samples"),
         (["trial", "-o", "missing/report.md"], "does not exist"),
+        (["trial", "-o", "a.svg", "--section", "tim"], "choose from agreement, time"),
         (["trial", "--solver", "gd"], "--out FILE.png"),
         (["trial", "-o", "a.svg", "--solver", "adam"], "Measured: gd, float64"),
     ],

@@ -1,0 +1,74 @@
+"""The report's sections of charts, in order."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from linbench.bench.report import cost_figures, figures
+from linbench.bench.report.drawing import Painter
+from linbench.bench.report.overlay import View
+from linbench.model.charts import Figure
+
+
+class Section(NamedTuple):
+    name: str
+    title: str
+    about: str
+    draw: Callable[[View, Painter], Iterator[Figure]]
+
+
+SECTIONS = (
+    Section(
+        "agreement",
+        "Do the thetas agree?",
+        "Every result was checked before it was ranked. float64 holds about 16 digits and float32 "
+        "about 7; an iterative solver stops at its tolerance, short of that.",
+        figures.agreement,
+    ),
+    Section(
+        "time",
+        "Time",
+        "A whole fit runs from plain arrays to a converged theta. Fixed epochs are the same steps "
+        "for everyone, on data already in place. Marks are medians of warm calls, and the bars "
+        "through them 95% intervals. Click a name in a legend to pick out its line.",
+        figures.time_taken,
+    ),
+    Section(
+        "speed-up",
+        "Speed-up",
+        "The baseline's time over each implementation's, at the sizes where both were ranked.",
+        figures.speed_up,
+    ),
+    Section(
+        "scaling",
+        "Threads and workers",
+        "The other charts show each implementation at its highest count.",
+        figures.scaling,
+    ),
+    Section(
+        "error",
+        "Error against time",
+        "The relative distance from the reference theta as a fit goes on. Watching a fit "
+        "slows it, so these times can exceed the ones above.",
+        figures.error,
+    ),
+    Section(
+        "costs",
+        "Where the time goes",
+        "Import and compilation are paid once in a process; transfer (moving and standardising "
+        "the data) and solving are paid on every fit.",
+        cost_figures.costs,
+    ),
+    Section(
+        "memory",
+        "Memory",
+        "A process's peak includes its libraries and the data.",
+        cost_figures.memory_used,
+    ),
+    Section(
+        "limit",
+        "Share of the machine's limit",
+        "100% is the time that the work needs at the machine's measured read bandwidth or "
+        "arithmetic rate, whichever binds. Data that fits in a cache can pass it.",
+        cost_figures.limit,
+    ),
+)
