@@ -9,7 +9,7 @@ import numpy as np
 
 from linbench.backends.data import Array, Data, Frame, Layout, Native, Pair, power_of_two_scale
 from linbench.backends.registry import SOLVERS
-from linbench.backends.solvers import driver
+from linbench.backends.solvers import control, driver
 from linbench.backends.solvers.state import Method, Plan, Run, State
 
 _SAMPLE_ROWS = 64
@@ -155,24 +155,9 @@ class Backend(ABC):
     @abstractmethod
     def dot(self, a: Native, b: Native) -> Any: ...
 
-    def put(self, vector: Native, index: Any, value: Any) -> Native:
-        vector[index] = value
-        return vector
-
-    def clip(self, value: Any, low: Any, high: Any) -> Any:
-        return low if value < low else high if value > high else value
-
-    def choose(self, condition: Any, if_true: Any, if_false: Any) -> Any:
-        return if_true if condition else if_false
-
-    def repeat(
-        self, going: Callable[..., Any], step: Callable[..., State], run: Run, state: State
-    ) -> State:
-        while going(run, state):
-            state = step(run, state)
-        return state
-
-    def sweep(self, count: int, step: Callable[..., State], run: Run, state: State) -> State:
-        for index in range(count):
-            state = step(run, index, state)
-        return state
+    # A library that traces or runs on a device replaces these.
+    put: Any = staticmethod(control.put)
+    clip: Any = staticmethod(control.clip)
+    choose: Any = staticmethod(control.choose)
+    repeat: Any = staticmethod(control.repeat)
+    sweep: Any = staticmethod(control.sweep)

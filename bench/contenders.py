@@ -4,9 +4,8 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from importlib.machinery import SourceFileLoader
-from importlib.util import module_from_spec, spec_from_loader
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -29,11 +28,10 @@ class Contender:
         # As for a script, the file can import its neighbours.
         sys.path.insert(0, str(self.path.parent))
         name = self.path.stem if self.path.stem not in sys.modules else f"_{self.path.stem}_"
-        loader = SourceFileLoader(name, str(self.path))
-        spec = spec_from_loader(name, loader)
-        assert spec is not None
-        module = sys.modules[name] = module_from_spec(spec)
-        loader.exec_module(module)
+        module = sys.modules[name] = ModuleType(name)
+        module.__file__ = str(self.path)
+        # Not by import, whose cached bytecode can miss an edit made within the same second.
+        exec(compile(self.path.read_bytes(), self.path, "exec"), vars(module))
         function = getattr(module, self.function, None)
         if not callable(function):
             raise InputError(f"{self.path.name} has no function named {self.function!r}")

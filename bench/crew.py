@@ -89,7 +89,7 @@ class Seat:
         except WorkerError as error:
             self.close()
             self._start_error = WorkerError(f"could not start: {error}")
-            absent = ("InputError", "ModuleNotFoundError") if not one.scheduler else ()
-            if one.kind != "contender" and isinstance(error, Raised) and error.kind in absent:
+            if one.device != "cpu" and isinstance(error, Raised) and error.kind == "InputError":
+                # Another backend can use the device, but this one was built without it.
                 self._start_error = Unusable(error.message)
             raise self._start_error from None

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from linbench.backends.errors import InputError
 from linbench.bench import machine, provenance, session, settings
@@ -80,6 +81,19 @@ def begin(plan: Plan, here: Machine, folder: Path) -> Session:
     with replacing(folder / settings.FILE_NAME) as file:
         file.write(settings.as_toml(started.settings).encode(errors="replace"))
     return started
+
+
+def stored_settings(folder: Path, given: dict[str, Any]) -> dict[str, Any]:
+    """A session's settings, provided that each of its files is found or is given again."""
+    stored = settings.located(read_session(folder).settings, folder)
+    files = [("contenders", text.rpartition(":")[0]) for text in stored.get("contenders", [])]
+    if stored.get("data") not in (None, settings.BUNDLED):
+        files.append(("data", stored["data"]))
+    for name, file in files:
+        if name not in given and not Path(file).is_file():
+            option = name.removesuffix("s")
+            raise InputError(f"to resume, say where {Path(file).name} is: give --{option} again")
+    return stored
 
 
 def resume(plan: Plan, here: Machine, folder: Path) -> Session:

@@ -16,12 +16,9 @@ def reason_to_skip(cell: Cell, measured: list[Cell], settings: Settings) -> str 
     timed = [one for one in smaller if one.seconds]
     # Half the timeout, because a prediction that falls short would fail the session.
     limit, option = settings.timeout / 2, "half of --timeout"
-    if cell.backend == "python":
-        seconds, basis = _interpreted(cell, timed, measured)
-        if settings.python_limit < limit:
-            limit, option = settings.python_limit, "--python-limit"
-    else:
-        seconds, basis = _extrapolated(cell, timed), "smaller sizes"
+    if cell.backend == "python" and settings.python_limit < limit:
+        limit, option = settings.python_limit, "--python-limit"
+    seconds, basis = _predict(cell, timed, measured)
     if seconds > limit:
         return (
             f"predicted from {basis} to take {seconds:,.1f} s a call, over {option} ({limit:g} s)"
@@ -52,8 +49,8 @@ def _extrapolated(cell: Cell, timed: list[Cell]) -> float:
     return after + (after - before) * (cell.rows - large.rows) / (large.rows - small.rows)
 
 
-def _interpreted(cell: Cell, timed: list[Cell], measured: list[Cell]) -> tuple[float, str]:
-    """Pure Python has no overhead to speak of: its time is in proportion to the work."""
+def _predict(cell: Cell, timed: list[Cell], measured: list[Cell]) -> tuple[float, str]:
+    """Seconds for one call, and what they rest on. All backends need the same epochs."""
     stepped = [one for one in measured if one.key == cell.key._replace(mode="epochs")]
     converged = [
         one.epochs
@@ -62,6 +59,9 @@ def _interpreted(cell: Cell, timed: list[Cell], measured: list[Cell]) -> tuple[f
     ]
     if cell.solver != "cd-gram" and converged and stepped and stepped[0].seconds:
         return stepped[0].seconds / (stepped[0].epochs or 1) * converged[0], "its time for an epoch"
+    if cell.backend != "python":
+        return _extrapolated(cell, timed), "smaller sizes"
+    # Pure Python has no overhead to speak of: its time is in proportion to the work.
     if timed:
         return (timed[-1].seconds or 0) * _work(cell) / _work(timed[-1]), "smaller sizes"
     epochs = converged[0] if converged else SGD_EPOCHS if cell.solver == "sgd" else EPOCHS

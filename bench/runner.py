@@ -68,7 +68,7 @@ class Runner:
 
     def _wants_another_pass(self) -> bool:
         passes, settings = self.session.passes, self.settings
-        if not any(self._affords(_cost([job])) for job in self._due()):
+        if not any(self._affords(_cost(batch)) for batch in _batches(self._due())):
             return False
         if settings.budget is not None:
             return passes < max(_MOST_BUDGET_PASSES, settings.processes or 0)
@@ -134,8 +134,6 @@ class Runner:
             if reason:
                 cell.reason = reason
                 return None
-        # An interrupted process's rounds were not interleaved with the ones to come.
-        cell.processes = [process for process in cell.processes if process.index != index]
         seat = self.seats.setdefault(job.implementation, Seat(job.implementation))
         task = self.tasks.get(job.dataset, cell)
         return Trial(job, task, seat, index, self.settings.timeout, self.session.machine)
@@ -165,9 +163,8 @@ def _is_due(cell: Cell, index: int) -> bool:
 def _cost(batch: list[Job]) -> float:
     """About how long these cells took in their last process."""
     last = [process for job in batch for process in job.cell.processes[-1:]]
-    return sum(
-        (one.import_seconds or 0) + sum(map(sum, one.rounds)) + one.rounds[0][0] for one in last
-    )
+    imports = {job.implementation: job.cell.import_seconds or 0 for job in batch}
+    return sum(imports.values()) + sum(sum(map(sum, one.rounds)) + one.rounds[0][0] for one in last)
 
 
 def _batches(jobs: list[Job]) -> Iterator[list[Job]]:

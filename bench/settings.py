@@ -210,6 +210,7 @@ def _relative(path: str, folder: Path) -> str:
     file, folder = Path(path).expanduser().resolve(), folder.resolve()
     shared = Path(os.path.commonpath([file, folder]))
     # A way through the root, /home or /tmp would spell out where things are on this machine.
-    if len(shared.parts) <= (1 if shared in (Path.home(), Path.cwd()) else 2):
-        return file.name
-    return os.path.relpath(file, folder)
+    nearby = len(shared.parts) > 2 or folder.is_relative_to(Path.cwd())
+    if nearby and shared not in (Path(shared.anchor), *Path.home().parents):
+        return os.path.relpath(file, folder)
+    return file.name

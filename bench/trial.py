@@ -66,7 +66,8 @@ class Trial:
         cell, process = self.cell, self.process
         calls = self._calls(ROUND_CALLS, self.timeout)
         if not process.rounds:
-            cell.processes.append(process)
+            # An interrupted process's rounds were not interleaved with the ones to come.
+            cell.processes = [*(one for one in cell.processes if one.finished), process]
         process.rounds.append([float(f"{seconds:.5g}") for seconds in calls.seconds])
         cell.status, cell.reason = "ok", ""
         cell.seconds, cell.seconds_low, cell.seconds_high = ranking.estimate(cell.processes)

@@ -16,6 +16,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from linbench.backends.errors import FitError
@@ -147,6 +148,8 @@ class Worker:
 
 def serve() -> None:
     """The worker's side: answer calls until the parent goes."""
+    with suppress(OSError):  # if Linux runs out of memory, it should end a worker first
+        Path("/proc/self/oom_score_adj").write_text("1000")
     connection = Connection(int(sys.argv.pop()))
     connection.send(True)
     while True:

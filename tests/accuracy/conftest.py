@@ -6,20 +6,20 @@ from linbench.backends import registry
 from linbench.bench.check import judge
 from linbench.bench.check.problem import Problem
 
-CPU_BACKENDS = ["python", "numpy", "numba", "jax", "torch"]
-GPU_BACKENDS = [
-    pytest.param(f"{name}:cuda", marks=pytest.mark.gpu) for name in ("jax", "torch", "triton")
-]
+PLACES = ["python", "numpy", "numba", "jax", "torch"]
+# Without a GPU these would add hundreds of skips; the check's own GPU test skips for them all.
+if any(device.startswith("cuda") for device in registry.describe("torch").devices):
+    PLACES += [
+        pytest.param(f"{name}:cuda", marks=pytest.mark.gpu) for name in registry.GPU_BACKENDS
+    ]
 
 
-@pytest.fixture(scope="session", params=CPU_BACKENDS + GPU_BACKENDS)
+@pytest.fixture(scope="session", params=PLACES)
 def place(request):
-    """The options `backend` and `device`, for each backend that can run here."""
+    """The options `backend` and `device`, for each backend that is installed."""
     backend, _, device = request.param.partition(":")
-    try:
-        registry.load(backend, device or "cpu")
-    except linbench.InputError as error:
-        pytest.skip(str(error))
+    if reason := registry.missing(backend):
+        pytest.skip(reason)
     return {"backend": backend, "device": device or "cpu"}
 
 

@@ -108,3 +108,5 @@ def test_a_session_is_never_overwritten_or_mixed_with_other_conditions(cli, tmp_
         file.write_text(text.replace(old, new))
         assert cause in refusal(*RESUME)
         file.write_text(text)
+    data.rename(tmp_path / "moved.csv")
+    assert "give --data again" in refusal(*RESUME)

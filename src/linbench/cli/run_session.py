@@ -14,7 +14,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from linbench.bench import folder as folders
 from linbench.bench import machine, runner, settings
 from linbench.bench.plan import make_plan
-from linbench.bench.session import Cell, Session, read_session
+from linbench.bench.session import Cell, Session
 from linbench.cli.run_table import print_session
 from linbench.cli.terminal import notice, printable
 
@@ -28,7 +28,7 @@ def run_session(
         given = settings.read_toml(config) | given
     if resume:
         out = out or folders.latest_unfinished()
-        given = settings.located(read_session(out).settings, out) | given
+        given = folders.stored_settings(out, given) | given
     elif out:
         folders.require_unused(out)
     plan = make_plan(settings.resolve(given))

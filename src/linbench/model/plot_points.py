@@ -15,9 +15,9 @@ _SPARSE = 2
 _SHADES = ["#b5d7ec", "#3d97c9", "#005a8d", "#06213a"]
 
 
-def position(channel: Any, field: str, title: str, **options: Any) -> Any:
+def position(channel: Any, field: str, title: str) -> Any:
     """An axis that fits its data, and shows years and large offsets without rounding them."""
-    scale = options.pop("scale", alt.Scale(zero=False, nice=False, padding=8))
+    scale = alt.Scale(zero=False, nice=False, padding=8)
     # Ticks are multiples of a round step, which twelve digits show free of binary noise.
     label = (
         "abs(datum.value) >= 1e12 || abs(datum.value) < 1e-4 && datum.value != 0"
@@ -25,7 +25,7 @@ def position(channel: Any, field: str, title: str, **options: Any) -> Any:
         " : format(datum.value, abs(datum.value) < 1e4 ? '.12~g' : ',.12~g')"
     )
     axis = alt.Axis(labelExpr=label, tickCount=6, titleLimit=260, labelSeparation=8)
-    return channel(field, type="quantitative", title=title, scale=scale, axis=axis, **options)
+    return channel(field, type="quantitative", title=title, scale=scale, axis=axis)
 
 
 def on_axes(frame: pd.DataFrame, x_title: str, y_title: str) -> Any:
@@ -50,11 +50,13 @@ def cloud(x: np.ndarray, y: np.ndarray, x_title: str, y_title: str) -> Any:
     legend = alt.Legend(gradientThickness=8, titleOrient="left", values=decades, format="~s")
     density = (
         on_axes(pd.DataFrame({**corners, "rows": counts[crowded]}), x_title, y_title)
-        .mark_rect()
+        .mark_rect(strokeWidth=1 if x.min() < x.max() and y.min() < y.max() else 5)
         .encode(
             x2="x2",
             y2="y2",
             fill=alt.Fill("rows:Q", scale=shades, legend=legend),
+            # The outline closes gaps between cells, and shows those that have no width.
+            stroke=alt.Stroke("rows:Q", scale=shades, legend=None),
             tooltip=[alt.Tooltip("rows:Q", format=",")],
         )
     )
@@ -71,9 +73,8 @@ def _bins(values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Each value's bin, and the bins' edges."""
     low, high = values.min(), values.max()
     if low == high:
-        margin = abs(low) / 2 or 0.5
-        low, high = low - margin, high + margin
-    elif count / 4 <= high - low < 1e6 and np.array_equal(values, np.round(values)):
+        return np.zeros(len(values), np.intp), np.full(2, low)
+    if count / 4 <= high - low < 1e6 and np.array_equal(values, np.round(values)):
         # Whole numbers would fall unevenly into bins of another width, and draw stripes.
         low, high = low - 0.5, low - 0.5 + count * np.ceil((high - low + 1) / count)
     index = ((values - low) / (high - low) * count).astype(np.intp)

@@ -85,12 +85,14 @@ def cost_curve(fit: Fit) -> Figure:
     frame = frame[np.isfinite(frame.cost)]
     logarithmic = 0 < 20 * frame.cost.min() < frame.cost.max()
     scale = alt.Scale(type="log" if logarithmic else "linear", zero=False, nice=False, padding=8)
+    everyday = frame.cost.between(1e-3, 1e7).all()
+    axis = alt.Axis(format=",.12~g" if everyday else ".12~e", tickCount=6)
     chart = (
         alt.Chart(frame)
         .mark_line(point=len(frame) <= 40, color=PALETTE[0])
         .encode(
             alt.X("epoch:Q", axis=alt.Axis(tickMinStep=1, tickCount=6, format=",d")),
-            position(alt.Y, "cost", "cost (log scale)" if logarithmic else "cost", scale=scale),
+            alt.Y("cost:Q", title="cost" + " (log scale)" * bool(logarithmic), scale=scale, axis=axis),
             tooltip=[alt.Tooltip("epoch:Q"), alt.Tooltip("cost:Q", format=".8~g")],
         )
     )

@@ -1,0 +1,161 @@
+"""The gradient and the loss in one pass over the standardised data, on one thread or several."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import prange
+from numba.extending import register_jitable
+
+from linbench.backends.data import Array
+from linbench.backends.numba_backend import simd
+from linbench.backends.numba_backend.compiling import inlined, vectorised
+
+REGISTERS_PER_TILE = 4
+# Sums move to float64 after this many tiles or rows, which keeps float32 accurate on any length.
+_RUN = 256
+
+
+class Tiles(NamedTuple):
+    """Groups of rows, each stored column by column with the target last.
+
+    One more tile follows the data. Its target column marks the last real tile's real rows.
+    """
+
+    x: Array  # tiles by columns by rows
+    rows: int
+    ones: int  # 1 if theta starts with an intercept whose column is not stored
+    threads: int
+    partial: Array  # for each thread, running sums in the data's precision
+    sums: Array  # for each thread, the float64 gradient and then the squared error
+
+
+class Batches(NamedTuple):
+    x: Array  # rows by columns, the target last
+    rows: int
+    batch_size: int
+    threads: int
+    partial: Array
+    sums: Array
+
+
+@inlined
+def _load_four(x: Array, at: int) -> Any:
+    step = simd.lanes(x)
+    first, second = simd.load(x, at), simd.load(x, at + step)
+    return first, second, simd.load(x, at + 2 * step), simd.load(x, at + 3 * step)
+
+
+@inlined
+def _add_scaled(sums: Any, factor: Any, four: Any) -> Any:
+    first, second = simd.fma(four[0], factor, sums[0]), simd.fma(four[1], factor, sums[1])
+    return first, second, simd.fma(four[2], factor, sums[2]), simd.fma(four[3], factor, sums[3])
+
+
+@inlined
+def _products(a: Any, b: Any) -> Any:
+    return simd.fma(a[3], b[3], simd.fma(a[2], b[2], simd.fma(a[1], b[1], a[0] * b[0])))
+
+
+@inlined
+def _less_target(x: Array, at: int, bias: Any) -> Any:
+    y = _load_four(x, at)
+    return bias - y[0], bias - y[1], bias - y[2], bias - y[3]
+
+
+@inlined
+def _sum_tiles(design: Tiles, theta: Array, thread: int, threads: int) -> None:
+    x, ones, partial, sums = design.x, design.ones, design.partial[thread], design.sums[thread]
+    features, width, tiles = x.shape[1] - 1, simd.lanes(x), len(x) - 1
+    height, zero = REGISTERS_PER_TILE * width, simd.splat(x, 0.0)
+    target, size = features * height, (features + 1) * height
+    slopes, bias = theta[ones:], simd.splat(x, theta[0] if ones else 0.0)
+    first, last = tiles * thread // threads, tiles * (thread + 1) // threads
+    residual = _less_target(x, first * size + target, bias)
+    for column in range(features):
+        values = _load_four(x, first * size + column * height)
+        residual = _add_scaled(residual, simd.splat(x, slopes[column]), values)
+    for start in range(first, last, _RUN):
+        errors = squares = zero
+        for tile in range(start, min(start + _RUN, last)):
+            at = tile * size
+            if tile == tiles - 1:
+                real = _load_four(x, at + size + target)
+                r0, r1, r2, r3 = residual
+                residual = r0 * real[0], r1 * real[1], r2 * real[2], r3 * real[3]
+            errors = errors + ((residual[0] + residual[1]) + (residual[2] + residual[3]))
+            squares = squares + _products(residual, residual)
+            # The next tile's residual is formed in the same loop as this one's gradient, so
+            # the stream from memory never pauses, however wide the rows.
+            upcoming = _less_target(x, at + size + target, bias)
+            for column in range(features):
+                here = at + column * height
+                slope = simd.splat(x, slopes[column])
+                upcoming = _add_scaled(upcoming, slope, _load_four(x, here + size))
+                gained = _products(_load_four(x, here), residual)
+                simd.store(partial, column * width, simd.load(partial, column * width) + gained)
+            residual = upcoming
+        for column in range(features):
+            sums[column + ones] += simd.total(simd.load(partial, column * width))
+            simd.store(partial, column * width, zero)
+        if ones:
+            sums[0] += simd.total(errors)
+        sums[len(theta)] += simd.total(squares)
+
+
+@vectorised
+def add_rows(x: Array, start: int, stop: int, theta: Array, weight: Any, out: Array) -> float:
+    """Add `weight` times the rows' gradient sum to `out`; return their squared error."""
+    size, squares = len(theta), 0.0
+    for row in range(start, stop):
+        values = x[row]
+        residual = -values[size]
+        for column in range(size):
+            residual += values[column] * theta[column]
+        squares += residual * residual
+        residual *= weight
+        for column in range(size):
+            out[column] += residual * values[column]
+    return squares
+
+
+@inlined
+def _sum_batches(design: Batches, theta: Array, thread: int, threads: int) -> None:
+    partial, sums, one = design.partial[thread], design.sums[thread], theta.dtype.type(1)
+    last = design.rows * (thread + 1) // threads
+    for start in range(design.rows * thread // threads, last, _RUN):
+        sums[len(theta)] += add_rows(design.x, start, min(start + _RUN, last), theta, one, partial)
+        for column in range(len(theta)):
+            sums[column] += partial[column]
+            partial[column] = 0.0
+
+
+def _gradient_from(sum_share: Any, kind: Any) -> Any:
+    # Parallel regions take arrays and numbers, not tuples of both.
+    @register_jitable(parallel=True, error_model="numpy")
+    def in_parallel(
+        x: Array, rows: int, extra: int, threads: int, partial: Array, sums: Array, theta: Array
+    ) -> None:
+        for thread in prange(threads):
+            sum_share(kind(x, rows, extra, threads, partial, sums), theta, np.intp(thread), threads)
+
+    def gradient(design: Any, theta: Array, out: Array) -> tuple[Array, float]:
+        x, rows, extra, threads, partial, sums = design
+        size = len(theta)
+        if threads == 1:
+            sum_share(design, theta, 0, 1)
+        else:
+            in_parallel(x, rows, extra, threads, partial, sums, theta)
+            for thread in range(1, threads):
+                for column in range(size + 1):
+                    sums[0, column] += sums[thread, column]
+                    sums[thread, column] = 0.0
+        share = 1.0 / rows
+        for column in range(size):
+            out[column], sums[0, column] = sums[0, column] * share, 0.0
+        loss, sums[0, size] = 0.5 * sums[0, size] * share, 0.0
+        return out, loss
+
+    return gradient
+
+
+GRADIENTS = {Tiles: _gradient_from(_sum_tiles, Tiles), Batches: _gradient_from(_sum_batches, Batches)}

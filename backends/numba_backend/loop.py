@@ -1,0 +1,34 @@
+"""The shared driver, compiled whole for each way of walking the data."""
+
+from inspect import isfunction
+from typing import Any
+
+from numba import typeof
+
+from linbench.backends.numba_backend import ops
+from linbench.backends.numba_backend.compiling import compile_entry, inlined
+from linbench.backends.solvers import driver, epochs, rules
+from linbench.backends.solvers import state as records
+from linbench.backends.solvers.state import Method, Plan, Run, State, Switches
+
+for _module in driver, epochs, rules, records:
+    for _value in vars(_module).values():
+        if isfunction(_value) and _value.__module__ == _module.__name__:
+            inlined(_value)
+
+_compiled: dict[tuple[Any, ...], Any] = {}
+
+
+def advance(method: Method, design: Any, plan: Plan, state: State) -> State:
+    evaluate, epoch, switches = method
+    arguments, dtype = (switches, design, plan, state), state.theta.dtype
+    if (epoch, dtype) not in _compiled:
+
+        def run_loop(switches: Switches, design: Any, plan: Plan, state: State) -> Any:
+            end = driver.advance(Run(ops, evaluate, epoch, switches, design, plan), state)
+            return end.epoch, end.cost, end.ceiling, end.status
+
+        signature = tuple(map(typeof, arguments))
+        label = f"{epoch.__name__}_{dtype}"
+        _compiled[epoch, dtype] = compile_entry(run_loop, signature, label, _nrt=False)
+    return State(*state[:5], *_compiled[epoch, dtype](*arguments))

@@ -1,0 +1,214 @@
+"""Explicit SIMD vectors for Numba.
+
+LLVM's vectoriser neither keeps a block of sums in registers nor uses 512-bit vectors unasked,
+so the hot loops name their vectors themselves. Positions count elements from an array's start,
+whatever its shape, and nothing checks bounds.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import config, types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+
+def _register_bytes() -> int:
+    features = config.CPU_FEATURES
+    if features is None:
+        features = binding.get_host_cpu_features().flatten()
+    return 64 if "+avx512f" in features else 32 if "+avx" in features else 16
+
+
+REGISTER_BYTES = _register_bytes()
+_INDEX = ir.IntType(32)
+Typed = tuple[Any, Callable[..., Any]]
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any, size: int) -> None:
+        self.dtype, self.size = dtype, size
+        super().__init__(f"Vector({dtype}, {size})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.size))
+
+
+def _register(dtype: Any) -> Vector:
+    return Vector(dtype, 8 * REGISTER_BYTES // dtype.bitwidth)
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Of the element that the first two arguments, an array and a position, name."""
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    return builder.gep(array.data, [arguments[1]])
+
+
+def _shuffle(builder: Any, a: Any, b: Any, picks: Any) -> Any:
+    picks = list(picks)
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_INDEX, len(picks)), picks))
+
+
+def _broadcast(builder: Any, value: Any, size: int) -> Any:
+    empty = ir.Constant(ir.VectorType(value.type, size), ir.Undefined)
+    return _shuffle(builder, builder.insert_element(empty, value, _INDEX(0)), empty, [0] * size)
+
+
+def _widened(builder: Any, vector: Any) -> Any:
+    double = ir.VectorType(ir.DoubleType(), vector.type.count)
+    return vector if vector.type == double else builder.fpext(vector, double)
+
+
+def _halved(builder: Any, vector: Any, size: int) -> Any:
+    """Add the upper half to the lower until `size` elements are left."""
+    while (count := vector.type.count) > size:
+        halves = range(count // 2), range(count // 2, count)
+        vector = builder.fadd(*(_shuffle(builder, vector, vector, half) for half in halves))
+    return vector
+
+
+def _define_operator(function: Callable[..., Any], instruction: str) -> None:
+    type_callable(function)(lambda _: lambda a, b: a if isinstance(a, Vector) and a == b else None)
+    lower_builtin(function, Vector, Vector)(
+        lambda context, builder, signature, arguments: getattr(builder, instruction)(*arguments)
+    )
+
+
+for _function, _name in (operator.add, "fadd"), (operator.sub, "fsub"), (operator.mul, "fmul"):
+    _define_operator(_function, _name)
+
+
+@intrinsic
+def lanes(_: Any, array: Any) -> Typed:
+    """How many of the array's elements fill a register."""
+    size = _register(array.dtype).size
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, size)
+
+
+@intrinsic
+def load(_: Any, array: Any, position: Any) -> Typed:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = context.get_value_type(signature.return_type)
+        address = builder.bitcast(_address(context, builder, signature, arguments), kind.as_pointer())
+        return builder.load(address, align=4)
+
+    return _register(array.dtype)(array, types.intp), generate
+
+
+@intrinsic
+def store(_: Any, array: Any, position: Any, vector: Any) -> Typed:
+    """Store a vector of any size, rounding it to the array's precision."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        kind, value = context.get_value_type(Vector(array.dtype, vector.size)), arguments[2]
+        address = builder.bitcast(_address(context, builder, signature, arguments), kind.as_pointer())
+        builder.store(value if value.type == kind else builder.fptrunc(value, kind), address, align=4)
+
+    return types.void(array, types.intp, vector), generate
+
+
+@intrinsic
+def load_quad(_: Any, array: Any, position: Any, step: Any) -> Typed:
+    """Four elements, `step` apart, as float64."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments)
+        quad = ir.Constant(context.get_value_type(Vector(array.dtype, 4)), ir.Undefined)
+        for index in range(4):
+            quad = builder.insert_element(quad, builder.load(address), _INDEX(index))
+            address = builder.gep(address, [arguments[2]])
+        return _widened(builder, quad)
+
+    return Vector(types.float64, 4)(array, types.intp, types.intp), generate
+
+
+@intrinsic
+def splat(_: Any, array: Any, value: Any) -> Typed:
+    """A register of the array's precision with `value` in every lane."""
+    vector = _register(array.dtype)
+    return vector(array, array.dtype), lambda _, builder, __, arguments: _broadcast(
+        builder, arguments[1], vector.size
+    )
+
+
+@intrinsic
+def splat_quad(_: Any, value: Any) -> Typed:
+    signature = Vector(types.float64, 4)(types.float64)
+    return signature, lambda _, builder, __, arguments: _broadcast(builder, arguments[0], 4)
+
+
+def _multiply_add(operation: str, vector: Vector, negate: bool) -> Typed:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        a, b, c = arguments
+        name = f"llvm.{operation}.v{vector.size}f{vector.dtype.bitwidth}"
+        kind = ir.FunctionType(a.type, [a.type] * 3)
+        function = cgutils.get_or_insert_function(builder.module, kind, name)
+        return builder.call(function, [a, b, builder.fneg(c) if negate else c])
+
+    return vector(vector, vector, vector), generate
+
+
+@intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Typed:
+    """`a * b + c`, fused where the processor can."""
+    return _multiply_add("fmuladd", a, negate=False)
+
+
+@intrinsic
+def product_error(_: Any, a: Any, b: Any, product: Any) -> Typed:
+    """`a * b - product` with one rounding, on any processor."""
+    return _multiply_add("fma", a, negate=True)
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Typed:
+    """The sum of the lanes, as float64."""
+    return types.float64(vector), lambda _, builder, __, arguments: builder.extract_element(
+        _widened(builder, _halved(builder, arguments[0], 1)), _INDEX(0)
+    )
+
+
+@intrinsic
+def totals(_: Any, a: Any, b: Any, c: Any, d: Any) -> Typed:
+    """The four registers' sums as one float64 quad, far cheaper than four `total`s."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def add_neighbours(left: Any, right: Any) -> Any:
+            picks = range(0, 2 * left.type.count, 2)
+            even = _shuffle(builder, left, right, picks)
+            return builder.fadd(even, _shuffle(builder, left, right, (p + 1 for p in picks)))
+
+        size = min(a.size, 128 // a.dtype.bitwidth)
+        first, second, third, fourth = (_halved(builder, part, size) for part in arguments)
+        left, right = add_neighbours(first, second), add_neighbours(third, fourth)
+        if size == 2:
+            return _shuffle(builder, left, right, range(4))
+        return _widened(builder, add_neighbours(left, right))
+
+    return Vector(types.float64, 4)(a, a, a, a), generate
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, position: Any) -> Typed:
+    """Start fetching an element's cache line. Any position is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, arguments), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INDEX, _INDEX, _INDEX])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, _INDEX(0), _INDEX(2), _INDEX(1)])
+
+    return types.void(array, types.intp), generate
+
+
+@intrinsic
+def first_lane(_: Any, vector: Any) -> Typed:
+    return vector.dtype(vector), lambda _, builder, __, arguments: builder.extract_element(
+        arguments[0], _INDEX(0)
+    )

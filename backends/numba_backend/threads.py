@@ -1,0 +1,58 @@
+"""Sharing work among threads."""
+
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import numba
+
+# Numba's fallback threading layer aborts when two threads enter parallel code at once.
+parallel_lock = threading.Lock()
+_forked = False
+
+
+def _after_fork() -> None:
+    global _forked
+    _forked = True
+    _pool.cache_clear()
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, "linbench")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+def count(elements: int, elements_per_thread: int) -> int:
+    """How many threads a job repays. OpenMP kills a forked child that starts any."""
+    if elements < 2 * elements_per_thread or _forked:
+        return 1
+    return min(int(numba.get_num_threads()), elements // elements_per_thread)
+
+
+def share(task: Callable[[int, int], object], parts: int, threads: int) -> None:
+    """Call `task(first, last)` on ranges that cover `parts`. The task must release the GIL.
+
+    Passes that run once use these plain threads, which do not spin afterwards and need no
+    parallel code to be compiled.
+    """
+    if threads == 1:
+        task(0, parts)
+        return
+    # More ranges than threads, so that a thread which is held up does less.
+    count = min(parts, 8 * threads)
+    ranges = iter([(parts * n // count, parts * (n + 1) // count) for n in range(count)])
+
+    def work() -> None:
+        for first, last in ranges:
+            task(first, last)
+
+    helpers = [_pool().submit(work) for _ in range(threads - 1)]
+    work()
+    for helper in helpers:
+        helper.result()
