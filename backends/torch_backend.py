@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-import numpy as np
 import torch
 
 from linbench.backends import torch_loop
@@ -58,6 +57,8 @@ class TorchBackend(ArrayBackend):
             stack.enter_context(_full_precision(library.matmul))
             if self.on_gpu:
                 stack.enter_context(torch.cuda.device(self.device))
+                # Keeps the backward pass in the thread that captures the graph.
+                stack.enter_context(torch.autograd.set_multithreading_enabled(False))
             try:
                 yield
             except torch.OutOfMemoryError as error:
@@ -72,17 +73,19 @@ class TorchBackend(ArrayBackend):
 
     def to_device(self, array: Any) -> Native:
         # PyTorch cannot view negative strides. DLPack shares read-only arrays without a warning.
-        if isinstance(array, np.ndarray) and min(array.strides) < 0:
+        if min(getattr(array, "strides", ()), default=0) < 0:
             array = array.copy()
         tensor = array if isinstance(array, torch.Tensor) else torch.from_dlpack(array)
-        return tensor.detach().to(self.device)
+        # A lazily negated view would show Triton's kernels the wrong sign.
+        return tensor.detach().resolve_neg().to(self.device)
 
     def to_host(self, array: Native) -> Array:
-        return super().to_host(array.cpu().numpy())
+        return super().to_host(array.cpu().double().numpy())  # numpy has no bfloat16
 
     def wait(self, design: Native) -> None:
         if self.on_gpu:
-            torch.cuda.synchronize(self.device)
+            # Waiting for the whole device would break a capture in another thread.
+            torch.cuda.current_stream(self.device).synchronize()
 
     def cast(self, array: Native, dtype: str) -> Native:
         return array.to(getattr(torch, dtype))

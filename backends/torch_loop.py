@@ -4,31 +4,105 @@ Steps are queued in bursts. One that runs after the end changes nothing, so the 
 the same as on the CPU, and the host looks at the status only between bursts.
 """
 
-from collections.abc import Callable
-from typing import Any
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 
 import torch
+from torch.utils.weak import WeakTensorKeyDictionary
 
-from linbench.backends.solvers.state import Run, State
+from linbench.backends.solvers.state import RUNNING, Run, State
 
-# Capturing a graph costs about as much as a few steps without one.
-_STEPS_BEFORE_CAPTURE = 3
+Step = Callable[[Run, State], State]
+
+# A capture must follow a plain step, which loads kernels and gives cuBLAS its workspace.
+_STEPS_BEFORE_CAPTURE = 2
 # An epoch with more batches or coordinates than this makes too large a graph.
 _MOST_STEPS_IN_GRAPH = 2048
-# Bursts are kept to about this much data, since steps after the end are wasted.
-_BURST_BYTES = 2**29
+_SHORTEST_BURST, _LONGEST_BURST = 2, 256
 
 
-def _resident(state: State) -> State:
-    """A copy whose every part is a tensor of its own; float64 holds the counters exactly."""
-    device = state.theta.device
-    scalars = (torch.as_tensor(value, dtype=torch.float64, device=device) for value in state[5:])
-    return State(*(tensor.clone() for tensor in (*state[:5], *scalars)))
+class _Loop:
+    """One fit's state at fixed addresses, and the graph that steps it. Holds none of the data."""
+
+    def __init__(self, run: Run, state: State) -> None:
+        self.constants = _constants(run)
+        # Float64 holds the counters exactly.
+        scalars = (state.theta.new_empty((), dtype=torch.float64) for _ in state[5:])
+        self.state = State(*map(torch.empty_like, state[:5]), *scalars)
+        self.replay: Callable[[], None] | None = None
+        self.plain_steps = 0
+
+    def load(self, state: State) -> None:
+        for kept, value in zip(self.state, state, strict=True):
+            (kept.copy_ if isinstance(value, torch.Tensor) else kept.fill_)(value)
+
+    def take_step(self, step: Step, run: Run) -> None:
+        warm = self.plain_steps >= _STEPS_BEFORE_CAPTURE
+        if self.replay is None and warm and _capturable(run, self.state):
+            self.replay = _captured(partial(_masked_step, step, run, self.state))
+        if self.replay is None:
+            _masked_step(step, run, self.state)
+            self.plain_steps += 1
+        else:
+            self.replay()
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        # Keyed by a tensor of the fit's plan, so that the graph goes when the fit does. Never
+        # more than one: destroying a graph may free its stream's cuBLAS workspace.
+        self.loop = WeakTensorKeyDictionary()
+        # One for each device, since PyTorch caches freed memory for each stream apart.
+        self.streams: dict[torch.device, torch.cuda.Stream] = {}
+
+
+_this_thread = _PerThread()
+
+
+def _constants(run: Run) -> list[str]:
+    """The plan's numbers that a graph has built in, as text so that NaN equals itself."""
+    return [repr(value) for value in run.plan._replace(until=0) if isinstance(value, int | float)]
+
+
+def _loop_for(run: Run, state: State) -> _Loop:
+    loop: _Loop | None = _this_thread.loop.get(run.plan.steps)
+    if loop is None or loop.constants != _constants(run):
+        _this_thread.loop.clear()
+        loop = _this_thread.loop[run.plan.steps] = _Loop(run, state)
+    loop.load(state)
+    return loop
+
+
+def _masked_step(step: Step, run: Run, state: State) -> None:
+    active = state.status == RUNNING
+    # The coordinate walks change theta in place. The residual is not read after the end.
+    after = step(run, state._replace(theta=state.theta.clone()))
+    for kept, new in zip(state, after, strict=True):
+        if new is kept:
+            continue
+        if kept is state.residual:
+            kept.copy_(new)
+        else:
+            torch.where(active, new, kept, out=kept)
+
+
+def _inner_steps(run: Run, state: State) -> int:
+    return max(run.plan.batches, len(state.theta) if len(state.residual) > 1 else 1)
+
+
+def _capturable(run: Run, state: State) -> bool:
+    return state.theta.is_cuda and _inner_steps(run, state) <= _MOST_STEPS_IN_GRAPH
 
 
 def _captured(step: Callable[[], None]) -> Callable[[], None]:
+    # A capture cannot reclaim cached memory, where past graphs' pools pile up. `torch.cuda.graph`
+    # empties the cache every time, which a small fit cannot afford.
+    cached = torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
+    if cached > torch.cuda.mem_get_info()[0] // 8:
+        torch.cuda.empty_cache()
     graph = torch.cuda.CUDAGraph()
-    # `torch.cuda.graph` would also collect garbage and empty the allocator's cache each time.
     graph.capture_begin(capture_error_mode="thread_local")
     try:
         step()
@@ -37,43 +111,37 @@ def _captured(step: Callable[[], None]) -> Callable[[], None]:
     return graph.replay  # type: ignore[no-any-return]
 
 
-def _run_bursts(
-    going: Callable[..., Any], step: Callable[..., State], run: Run, state: State
-) -> None:
-    def masked_step() -> None:
-        active = going(run, state)
-        # The coordinate walks change theta in place. The residual is not read after the end.
-        after = step(run, state._replace(theta=state.theta.clone()))
-        for kept, new in zip(state, after, strict=True):
-            if kept is state.residual:
-                kept.copy_(new)
-            elif new is not kept:
-                kept.copy_(torch.where(active, new, kept))
-
-    inner_steps = max(run.plan.batches, len(state.theta) if len(state.residual) > 1 else 1)
-    capturable = state.theta.is_cuda and inner_steps <= _MOST_STEPS_IN_GRAPH
-    longest = max(1, min(256 // inner_steps, _BURST_BYTES // run.design.x.nbytes))
-    take_step, taken = masked_step, 0
-    while going(run, state):
-        if capturable and take_step is masked_step and taken >= _STEPS_BEFORE_CAPTURE:
-            take_step = _captured(masked_step)
-        burst = min(taken + 1, run.plan.until - int(state.epoch))
-        if run.switches.tested or run.plan.stop_cost >= 0:
-            burst = min(burst, longest)
-        for _ in range(burst):
-            take_step()
-        taken += burst
+@contextmanager
+def _on_side_stream(device: torch.device) -> Iterator[None]:
+    """A graph cannot be captured on the default stream."""
+    if device.type != "cuda":
+        yield
+        return
+    if device not in _this_thread.streams:
+        _this_thread.streams[device] = torch.cuda.Stream(device)
+    side = _this_thread.streams[device]
+    side.wait_stream(torch.cuda.current_stream(device))
+    try:
+        with torch.cuda.stream(side):
+            yield
+    finally:
+        side.synchronize()
 
 
-def repeat(going: Callable[..., Any], step: Callable[..., State], run: Run, state: State) -> State:
-    state = _resident(state)
-    if not state.theta.is_cuda:
-        _run_bursts(going, step, run, state)
-        return state
-    # A graph cannot be captured on the default stream.
-    side = torch.cuda.Stream()
-    side.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(side):
-        _run_bursts(going, step, run, state)
-    side.synchronize()
-    return state
+def _burst(run: Run, state: State, epoch: int) -> int:
+    """Steps after the end are wasted, so a run that may end takes a share of those so far."""
+    may_end = run.switches.tested or run.plan.stop_cost >= 0
+    longest = max(1, _LONGEST_BURST // _inner_steps(run, state))
+    wanted = max(_SHORTEST_BURST, epoch // 4) if may_end else longest
+    return min(wanted, longest, run.plan.until - epoch)
+
+
+def repeat(going: Callable[..., torch.Tensor], step: Step, run: Run, state: State) -> State:
+    epoch, loop = int(state.epoch), _loop_for(run, state)
+    with _on_side_stream(state.theta.device):
+        while going(run, loop.state):
+            burst = _burst(run, state, epoch)
+            for _ in range(burst):
+                loop.take_step(step, run)
+            epoch += burst
+    return State(*(part.clone() for part in loop.state))

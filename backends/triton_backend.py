@@ -1,0 +1,79 @@
+"""Triton: fused kernels on PyTorch's tensors, which read the data once for each gradient."""
+
+from typing import Any
+
+import torch
+import triton
+
+from linbench.backends import triton_gradient, triton_gram
+from linbench.backends.data import Array, Data, Design, Frame, Layout, Native
+from linbench.backends.torch_backend import TorchBackend
+from linbench.backends.triton_gradient import Tiles
+
+# Triton settles this for each kernel as it is defined, so a later change must not count.
+_INTERPRETED = bool(triton.knobs.runtime.interpret)
+
+
+class TritonBackend(TorchBackend):
+    name = "triton"
+
+    def __init__(self, device: str = "cpu") -> None:
+        super().__init__(device)
+        self.processors = (
+            torch.cuda.get_device_properties(device).multi_processor_count if self.on_gpu else 1
+        )
+
+    @classmethod
+    def version(cls) -> str:
+        return str(triton.__version__)
+
+    @classmethod
+    def devices(cls) -> dict[str, str]:
+        if _INTERPRETED:
+            return {"cpu": "Triton's interpreter"}
+        return {name: text for name, text in super().devices().items() if name != "cpu"}
+
+    def gram(self, data: Data, frame: Frame, single: bool) -> Array:
+        if not {data.x.dtype, data.y.dtype} <= {torch.float32, torch.float64}:
+            return super().gram(data, frame, single)
+        return self.to_host(triton_gram.gram(data, frame, single, self.processors))
+
+    def design(self, data: Data, layout: Layout) -> Native:
+        if layout.walk != "whole":
+            return super().design(data, layout)
+        # With weights, the intercept's column holds their roots and has to be stored.
+        ones = layout.intercept and data.weights is None
+        layout = layout._replace(intercept=layout.intercept and not ones)
+        rows, width = len(data.x), data.x.shape[1] + layout.intercept
+        dtype = getattr(torch, layout.dtype)
+        tile_rows = triton_gradient.tile_shape(width, dtype.itemsize)[1]
+        x = data.x.new_empty((triton.cdiv(rows, tile_rows), width, tile_rows), dtype=dtype)
+        y = x.new_empty((len(x), tile_rows))
+        step = triton.cdiv(self.block_elements, width * tile_rows)
+        for start in range(0, len(x), step):
+            stop = start + step
+            block = super().design(data.take(slice(start * tile_rows, stop * tile_rows)), layout)
+            x[start:stop] = _in_tiles(block.x, tile_rows).transpose(0, 1)
+            y[start:stop] = _in_tiles(block.y, tile_rows)
+        return Tiles(x, y, rows, ones)
+
+    def gradient(self, design: Design | Tiles, theta: Native, out: Native) -> tuple[Native, Any]:
+        by_rows = not isinstance(design, Tiles)
+        tiles = design if isinstance(design, Tiles) else Tiles(*design, ones=False)
+        gradient, loss = triton_gradient.mean_gradient(
+            tiles, theta, design.rows, self.processors, by_rows
+        )
+        return gradient, self.scalar(loss)
+
+    def batch_gradient(self, design: Design, index: Any, theta: Native, out: Native) -> Native:
+        size = design.y.shape[1]
+        batch = torch.as_tensor(index, device=theta.device)
+        return triton_gradient.mean_gradient(
+            Tiles(design.x, design.y, size, False), theta, size, self.processors, True, batch
+        )[0]
+
+
+def _in_tiles(values: torch.Tensor, length: int) -> torch.Tensor:
+    """`values` with its last axis cut into runs of `length`, the last one padded with zeros."""
+    padded = torch.nn.functional.pad(values, (0, -values.shape[-1] % length))
+    return padded.unflatten(-1, (-1, length))

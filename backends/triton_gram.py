@@ -1,0 +1,102 @@
+"""The fused Gram matrix: the caller's rows are framed in registers, and no copy is made."""
+
+import numpy as np
+import torch
+import triton
+import triton.language as tl
+
+from linbench.backends.data import Data, Frame
+
+WIDEST_TILE = 64
+_NARROWEST_TILE = 16  # of `tl.dot`
+# Sums go in three levels, each of few terms: rows in a run, runs in a program, and programs.
+RUN_ROWS = 256
+MOST_RUNS_PER_PROGRAM = 128
+# For each width of tile, the rows in one product and the warps that share it.
+_STEPS = {16: (16, 1), 32: (32, 4), 64: (16, 8)}
+_WARPS_PER_PROCESSOR = 32
+
+
+@triton.jit
+def _load(source, row, column, present):  # type: ignore[no-untyped-def]
+    values, row_stride, column_stride = source
+    place = row * row_stride + column.to(tl.int64) * column_stride
+    return tl.load(values + place, mask=present, other=0.0).to(tl.float64)
+
+
+@triton.jit
+def _framed(  # type: ignore[no-untyped-def]
+    x, y, low, weights, frame, row, column, rows, features, targets, padded
+):
+    """A tile of `sqrt(W) Z`, rows by columns, with the ones after the targets."""
+    row, column = row[:, None], column[None, :]
+    scale, shift = tl.load(frame + column), tl.load(frame + padded + column)
+    is_feature = (row < rows) & (column < features)
+    is_target = (row < rows) & (column >= features) & (column < features + targets)
+    z = _load(x, row, column, is_feature) + _load(y, row, column - features, is_target)
+    z = z * scale - shift
+    if low is not None:
+        z += _load(low, row, column, is_feature) * scale
+    if weights is not None:
+        z *= tl.sqrt(tl.load(weights + row, mask=row < rows, other=0.0))
+    return tl.where(row < rows, z, 0.0)
+
+
+@triton.jit(do_not_specialize=["runs", "tiles", "targets"])
+def _gram_kernel(  # type: ignore[no-untyped-def]
+    x, y, low, weights, frame, parts, rows, features, targets, runs, tiles,
+    COLUMNS: tl.constexpr, ROWS: tl.constexpr, RUN: tl.constexpr, ONE_TILE: tl.constexpr,
+    PRODUCTS: tl.constexpr,
+):  # fmt: skip
+    """One tile on or above the diagonal, over one share of the rows.
+
+    Programs on the same rows are neighbours in the grid, so the cache serves all but the first.
+    """
+    share = (tl.program_id(0) // (tiles * tiles)).to(tl.int64)
+    down, across = tl.program_id(0) // tiles % tiles, tl.program_id(0) % tiles
+    if down <= across:
+        first = down * COLUMNS + tl.arange(0, COLUMNS)
+        second = across * COLUMNS + tl.arange(0, COLUMNS)
+        padded = tiles * COLUMNS
+        total = tl.zeros((COLUMNS, COLUMNS), tl.float64)
+        for run in range(runs):
+            subtotal = tl.zeros((COLUMNS, COLUMNS), PRODUCTS)
+            for step in range(0, RUN, ROWS):
+                row = (share * runs + run) * RUN + step + tl.arange(0, ROWS)
+                left = _framed(
+                    x, y, low, weights, frame, row, first, rows, features, targets, padded
+                ).to(PRODUCTS)
+                right = left
+                if not ONE_TILE:
+                    right = _framed(
+                        x, y, low, weights, frame, row, second, rows, features, targets, padded
+                    ).to(PRODUCTS)
+                subtotal = tl.dot(
+                    tl.trans(left), right, subtotal, input_precision="ieee", out_dtype=PRODUCTS
+                )
+            total += subtotal.to(tl.float64)
+        tl.store(parts + (share * padded + first[:, None]) * padded + second[None, :], total)
+
+
+def gram(data: Data, frame: Frame, single: bool, processors: int) -> torch.Tensor:
+    """`Z' W Z` in float64. NaN or infinity in a column reaches its diagonal element."""
+    (rows, features), targets = data.x.shape, data.y.shape[1]
+    width = features + targets + 1
+    columns = min(max(triton.next_power_of_2(width), _NARROWEST_TILE), WIDEST_TILE)
+    tiles, (tile_rows, warps) = triton.cdiv(width, columns), _STEPS[columns]
+    # Past the targets the kernel loads zeros, and a shift of -1 makes those the ones.
+    numbers = np.zeros((2, tiles * columns))
+    numbers[:, : width - 1], numbers[1, width - 1] = frame, -1.0
+    wanted = triton.cdiv(processors * _WARPS_PER_PROCESSOR, warps * tiles * (tiles + 1) // 2)
+    runs = min(triton.cdiv(rows, RUN_ROWS * wanted), MOST_RUNS_PER_PROGRAM)
+    shares = triton.cdiv(rows, RUN_ROWS * runs)
+    parts = data.x.new_zeros((shares, tiles * columns, tiles * columns), dtype=torch.float64)
+    x, y, low = (None if a is None else (a, *a.stride()) for a in (data.x, data.y, data.low))
+    _gram_kernel[(shares * tiles * tiles,)](
+        x, y, low, None if data.weights is None else data.weights.contiguous(),
+        torch.from_numpy(numbers).to(parts.device), parts, rows, features, targets, runs, tiles,
+        COLUMNS=columns, ROWS=tile_rows, RUN=RUN_ROWS, ONE_TILE=tiles == 1,
+        PRODUCTS=tl.float32 if single else tl.float64, num_warps=warps,
+    )  # fmt: skip
+    upper = parts.sum(0)[:width, :width]
+    return (upper.triu() + upper.triu(1).T).roll((1, 1), (0, 1))
