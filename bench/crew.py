@@ -6,7 +6,7 @@ from typing import Any
 from linbench.bench import timing
 from linbench.bench.datasets import Dataset
 from linbench.bench.session import CellKey
-from linbench.bench.timing import Bench, Implementation
+from linbench.bench.timing import Abilities, Bench, Implementation
 from linbench.bench.worker import START_SECONDS, Raised, Worker, WorkerError
 
 # Their first call may compile or load kernels, which is start-up and so not under the timeout.
@@ -24,7 +24,7 @@ class Seat:
         self.import_seconds: float | None = None
         self.open: set[CellKey] = set()  # cells that are set up and warm
         self._worker: Worker | None = None
-        self._solvers: tuple[str, ...] | None = None
+        self._abilities: Abilities | None = None
         self._held: tuple[Dataset, str] | None = None
         self._start_error: WorkerError | None = None
 
@@ -43,8 +43,9 @@ class Seat:
             raise self._start_error
         if self._worker is None or not self._worker.alive:
             self._start()
-        if self._solvers is not None and solver not in (*self._solvers, "auto"):
-            raise Unusable(f"cannot run {solver}; it has {', '.join(self._solvers)}")
+        for wanted, offered in zip((solver, dtype), self._abilities or (), strict=False):
+            if wanted not in offered:
+                raise Unusable(f"has no {wanted}, only {', '.join(offered)}")
         if self._held != (dataset, dtype):
             self._held = None
             making = dataset.rows * dataset.features / _SLOWEST_VALUES_PER_SECOND
@@ -85,7 +86,7 @@ class Seat:
             env["JAX_PLATFORMS"] = "cpu"  # or it takes a share of a GPU that the cell does not use
         self._worker = Worker(one.threads, env)
         try:
-            self.import_seconds, self._solvers = self.ask(Bench.start, one, timeout=START_SECONDS)
+            self.import_seconds, self._abilities = self.ask(Bench.start, one, timeout=START_SECONDS)
         except WorkerError as error:
             self.close()
             self._start_error = WorkerError(f"could not start: {error}")

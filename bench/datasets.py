@@ -11,6 +11,7 @@ from linbench.backends.errors import InputError
 
 Arrays = tuple[np.ndarray, np.ndarray]
 _BLOCK_VALUES = 1 << 19
+_LARGEST_VALUE = 1e301  # the reference sums a block of values, which must not overflow
 
 
 class Dataset(Protocol):
@@ -112,8 +113,11 @@ class Table:
 
     def require_range(self, dtype: str) -> None:
         largest = max(np.abs(self.X).max(), np.abs(self.y).max())
-        if largest > float(np.finfo(dtype).max):
-            raise InputError(f"{self.name} holds {largest:g}, which is too large for {dtype}")
+        most = min(float(np.finfo(dtype).max), _LARGEST_VALUE)
+        if largest > most:
+            raise InputError(
+                f"{self.name} holds {largest:g}, but a session in {dtype} takes at most {most:g}"
+            )
 
 
 def diabetes() -> Table:

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 from linbench.backends.errors import InputError
@@ -21,9 +22,19 @@ REPORT_NAME = "report.html"
 _MAY_DIFFER = ("data", "contenders", "timeout", "budget", "python_limit", "processes")
 
 
+def _make(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(
+            f"cannot write in {folder}: {error.strerror}; name another folder with --out"
+        ) from None
+
+
 def create_new() -> Path:
     stamp = f"{datetime.now():%Y-%m-%d-%H%M%S}"
-    RESULTS.mkdir(exist_ok=True)
+    _make(RESULTS)
     for attempt in count(1):
         folder = RESULTS / (stamp if attempt == 1 else f"{stamp}-{attempt}")
         with suppress(FileExistsError):
@@ -52,7 +63,7 @@ def require_unused(folder: Path) -> None:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    folder.mkdir(parents=True, exist_ok=True)
+    _make(folder)
     handle = os.open(folder, os.O_RDONLY)
     try:
         try:

@@ -5,7 +5,7 @@ from timeit import repeat
 
 from linbench.bench.session import Cell
 from linbench.bench.settings import Settings
-from linbench.bench.tasks import EPOCHS, SGD_EPOCHS
+from linbench.bench.tasks import fixed_epochs
 
 
 def reason_to_skip(cell: Cell, measured: list[Cell], settings: Settings) -> str | None:
@@ -64,7 +64,7 @@ def _predict(cell: Cell, timed: list[Cell], measured: list[Cell]) -> tuple[float
     # Pure Python has no overhead to speak of: its time is in proportion to the work.
     if timed:
         return (timed[-1].seconds or 0) * _work(cell) / _work(timed[-1]), "smaller sizes"
-    epochs = converged[0] if converged else SGD_EPOCHS if cell.solver == "sgd" else EPOCHS
+    epochs = converged[0] if converged else fixed_epochs(cell.solver)
     passes = 1 if cell.solver in ("direct", "cd-gram") else 2 * epochs
     return passes * _work(cell) * _multiply_add_seconds(), "the interpreter's speed"
 

@@ -4,6 +4,7 @@ import os
 import platform
 import re
 import time
+import timeit
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -19,6 +20,7 @@ from linbench.bench.session import Device, Machine
 from linbench.bench.worker import START_SECONDS, Raised, Worker, WorkerError
 
 _DTYPES = ("float64", "float32")
+_SIDE = 512
 
 
 def _text(path: str | Path) -> str:
@@ -50,13 +52,21 @@ def _cache_bytes() -> int | None:
     return sum(int(size[:-1]) << 10 for size in caches.values() if size.endswith("K")) or None
 
 
-def _best_seconds(work: Callable[[], Any], repeats: int = 5) -> float:
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
+def _best_seconds(work: Callable[[], Any], clock: Callable[[], float] = time.perf_counter) -> float:
+    return min(timeit.repeat(work, timer=clock, number=1, repeat=5))
+
+
+def _cpu_seconds(work: Callable[[], Any], cores: int) -> float:
+    """The time on all cores, or else one core's time shared out among `cores`.
+
+    Threads that wait for each other are many times slower while anything else runs, but the
+    processor time of a single thread stays much the same.
+    """
+    from threadpoolctl import threadpool_limits
+
+    together = _best_seconds(work)
+    with threadpool_limits(1):
+        return min(together, _best_seconds(work, time.thread_time) / cores)
 
 
 def _measure_cpu() -> Device:
@@ -66,13 +76,13 @@ def _measure_cpu() -> Device:
     size = min(max(1 << 28, 4 * (device.cache_bytes or 0)), 1 << 31, available_memory() // 8)
     matrix = np.ones((size // 8192, 1024))
     flat = matrix.ravel()
-    reads = min(_best_seconds(lambda: matrix @ matrix[0]), _best_seconds(lambda: flat @ flat))
+    reads = min(_cpu_seconds(lambda: matrix @ matrix[0], 1), _best_seconds(lambda: flat @ flat))
     device.read_bytes_per_second = matrix.nbytes / reads
-    side = 768 if usable_cores() <= 4 else 2048
+    cores = min(usable_cores(), psutil.cpu_count(logical=False) or 1)
     for dtype in _DTYPES:
-        square = np.ones((side, side), dtype)
-        seconds = _best_seconds(partial(np.matmul, square, square.copy()))
-        device.flops_per_second[dtype] = 2 * side**3 / seconds
+        square = np.ones((_SIDE, _SIDE), dtype)
+        seconds = _cpu_seconds(partial(np.matmul, square, square.copy()), cores)
+        device.flops_per_second[dtype] = 2 * _SIDE**3 / seconds
     return device
 
 

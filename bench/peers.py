@@ -72,10 +72,10 @@ def _sgd(l1: float, l2: float) -> FitFunction:
     return fit
 
 
-def _lstsq(module: str) -> Callable[[float, float], FitFunction]:
+def _lstsq(module: str, **options: Any) -> Callable[[float, float], FitFunction]:
     def build(l1: float, l2: float) -> FitFunction:
         lstsq = import_module(module).lstsq
-        return lambda X, y: lstsq(_with_ones(X), y)[0]
+        return lambda X, y: lstsq(_with_ones(X), y, **options)[0]
 
     return build
 
@@ -123,6 +123,7 @@ PEERS = {
     "skglm": Peer("skglm", "skglm", _sparse("skglm", tol=1e-10), "l1"),
     "numpy-lstsq": Peer("numpy", "numpy", _lstsq("numpy.linalg")),
     "scipy-lstsq": Peer("scipy", "scipy", _lstsq("scipy.linalg")),
+    "scipy-gelsy": Peer("scipy", "scipy", _lstsq("scipy.linalg", lapack_driver="gelsy")),
     "statsmodels": Peer("statsmodels", "statsmodels", _statsmodels),
     "jax-lstsq": Peer("jax", "jax", _jax),
     "torch-lstsq": Peer("torch", "torch", _torch),

@@ -84,10 +84,10 @@ def is_tie(one: Cell, other: Cell) -> bool:
 
 
 def places(cells: Iterable[Cell]) -> list[Place]:
-    """One group's ranked cells, fastest first. A cell that ties with a rank's leader shares it."""
+    """One group's ranked cells, fastest first. Those that share a rank all tie with each other."""
     tiers: list[list[Cell]] = []
     for cell in sorted(filter(is_ranked, cells), key=estimate_of):
-        if tiers and is_tie(tiers[-1][0], cell):
+        if tiers and all(is_tie(ahead, cell) for ahead in tiers[-1]):
             tiers[-1].append(cell)
         else:
             tiers.append([cell])

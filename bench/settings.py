@@ -22,6 +22,7 @@ BUNDLED = "diabetes"
 CPU_BACKENDS = ["python", "numpy", "numba", "jax", "torch"]
 _QUICK_SIZES = ["100x10", "1000x10", "10000x10", "100000x10", "1000000x10", "10000x2", "10000x100"]
 _FULL_SIZES = [*_QUICK_SIZES, "10000x300"]
+_WILDEST_DATA = 1e16  # beyond this, float64 keeps nothing of the signal
 
 
 @dataclass
@@ -71,14 +72,15 @@ def parse_size(text: str) -> tuple[int, int]:
     except ValueError:
         pass
     raise InputError(
-        f"sizes: {text!r} is not ROWSxFEATURES in whole numbers from 1, such as 1000x10 or 1e6x10"
+        f"sizes: {text!r} is not ROWSxFEATURES in whole numbers from 1, such as 1000x10 or 1e6x10 "
+        "(a comma separates two sizes)"
     )
 
 
 def resolve(given: dict[str, Any]) -> Settings:
     """Checked settings: `given`, with the rest from its preset."""
     hints = get_type_hints(Settings)
-    _require_known("setting", list(given), list(hints))
+    require_known("setting", list(given), list(hints))
     given = {name: _typed(name, value, hints[name]) for name, value in given.items()}
     settings = Settings(**_preset(given) | given)
     sizes = map(parse_size, settings.sizes)
@@ -148,21 +150,25 @@ def _typed(name: str, value: Any, kind: Any) -> Any:
     raise InputError(f"{name} must be {expected[kind]}, not {value!r}")
 
 
-def _require_known(what: str, names: list[str], known: list[str]) -> None:
+def require_known(what: str, names: list[str], known: list[str]) -> None:
     for name in names:
         if name not in known:
             close = "".join(f" (did you mean {one}?)" for one in get_close_matches(name, known, 1))
             raise InputError(f"unknown {what} {name!r}{close}; choose from {', '.join(known)}")
 
 
+def require_device(name: str) -> None:
+    if not re.fullmatch(r"cpu|cuda(:\d+)?", name):
+        raise InputError(f"unknown device {name!r}; choose from cpu, cuda, cuda:N")
+
+
 def _check_names(settings: Settings) -> None:
-    _require_known("preset", [settings.preset], ["quick", "full"])
-    _require_known("backend", settings.backends, [*registry.names(), *peers.names()])
-    _require_known("solver", settings.solvers, [*SOLVERS, "auto"])
-    _require_known("mode", settings.modes, ["epochs", "converge"])
-    _require_known("dtype", settings.dtype, ["float64", "float32"])
-    if not re.fullmatch(r"cpu|cuda(:\d+)?", settings.device):
-        raise InputError(f"unknown device {settings.device!r}; choose from cpu, cuda, cuda:N")
+    require_known("preset", [settings.preset], ["quick", "full"])
+    require_known("backend", settings.backends, [*registry.names(), *peers.names()])
+    require_known("solver", settings.solvers, [*SOLVERS, "auto"])
+    require_known("mode", settings.modes, ["epochs", "converge"])
+    require_known("dtype", settings.dtype, ["float64", "float32"])
+    require_device(settings.device)
     for name in ("solvers", "modes", "dtype", "threads", "workers"):
         if not getattr(settings, name):
             raise InputError(f"{name} is empty")
@@ -177,6 +183,8 @@ def _check_numbers(settings: Settings) -> None:
         for number in value if isinstance(value, list) else [value]:
             if number is not None and not bound <= number < math.inf:
                 raise InputError(f"{name} must be finite and at least {bound:g}, not {number}")
+    if max(settings.noise, settings.condition) > _WILDEST_DATA:
+        raise InputError(f"noise and condition can be at most {_WILDEST_DATA:g}")
     most = 4 * usable_cores()
     if max(settings.threads + settings.workers) > most:
         raise InputError(f"threads and workers can be at most {most}, four for each core here")

@@ -48,6 +48,10 @@ class Tasks:
         return self._tasks[key]
 
 
+def fixed_epochs(solver: str) -> int:
+    return SGD_EPOCHS if solver == "sgd" else EPOCHS
+
+
 def to_convergence(answer: Reference, solver: str, dtype: str, **penalty: float) -> Task:
     target = answer.target(dtype, _SGD_TOL if solver == "sgd" else _TOL[dtype])
     accuracy = "sgd" if solver == "sgd" else f"{target.tolerance:.0e}"
@@ -56,7 +60,7 @@ def to_convergence(answer: Reference, solver: str, dtype: str, **penalty: float)
 
 def fixed_work(dataset: Dataset, answer: Reference, solver: str, dtype: str) -> Task:
     """Steps so small that the last is far from the optimum, so that one left out shows."""
-    options: dict[str, Any] = {"solver": solver, "dtype": dtype, "epochs": EPOCHS}
+    options: dict[str, Any] = {"solver": solver, "dtype": dtype, "epochs": fixed_epochs(solver)}
     curvature = float(np.linalg.norm(answer.design, 2)) ** 2
     rate = {"momentum": 0.005 / curvature, "adam": 0.02}.get(solver, 0.03 / curvature)
     start, steps = np.zeros(dataset.features + 1), EPOCHS
@@ -68,7 +72,7 @@ def fixed_work(dataset: Dataset, answer: Reference, solver: str, dtype: str) -> 
     if solver == "sgd":
         steps = SGD_EPOCHS * -(-dataset.rows // BATCH_SIZE)
         rate = min(0.5 / curvature / steps, 0.5 / len(start))
-        options |= {"epochs": SGD_EPOCHS, "batch_size": BATCH_SIZE}
+        options["batch_size"] = BATCH_SIZE
         table = answer.scaling.table(*dataset.part(0, dataset.rows, dtype))
         A, y = np.ascontiguousarray(table[:, :-1]), table[:, -1]
     else:

@@ -4,12 +4,12 @@ import os
 import sys
 import zlib
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,6 +41,15 @@ class Implementation:
     penalty: tuple[float, float] = (0.0, 0.0)  # for a peer
 
 
+class Abilities(NamedTuple):
+    solvers: tuple[str, ...]
+    dtypes: tuple[str, ...]
+
+
+def abilities(backend: Backend) -> Abilities:
+    return Abilities(("auto", *backend.solvers), tuple(backend.dtypes))
+
+
 @dataclass
 class Calls:
     """Consecutive calls of one cell, each of them checked."""
@@ -60,8 +69,8 @@ class Bench:
     backend: Backend | None = None
     prepare: Callable[..., Any]
 
-    def start(self, one: Implementation) -> tuple[float, tuple[str, ...] | None]:
-        """Import the implementation. Returns the time taken, and a backend's solvers."""
+    def start(self, one: Implementation) -> tuple[float, Abilities | None]:
+        """Import the implementation. Returns the time taken, and what a backend can do."""
         self.one = one
         self.open: dict[CellKey, tuple[Task, Callable[[], Any]]] = {}
         if one.kind != "backend" and one.threads < machine.usable_cores():
@@ -73,7 +82,7 @@ class Bench:
             self.function = peers.load(one.name, *one.penalty, one.device)
         else:
             self._start_backend()
-        return perf_counter() - began, tuple(self.backend.solvers) if self.backend else None
+        return perf_counter() - began, abilities(self.backend) if self.backend else None
 
     def _start_backend(self) -> None:
         from linbench.model import fitting
@@ -151,6 +160,18 @@ class Bench:
         self._from_host(task.options | watch)
         points = [[at - began, one.epoch, task.target.error(one.theta)] for at, one in seen]
         return [point for point in points if np.isfinite(point[2])]
+
+    def remembers(self, key: CellKey) -> bool:
+        """Whether a function keeps to its theta when y is negated, which must negate theta."""
+        target = self.open[key][0].target
+        self.y *= -1
+        try:
+            with suppress(Exception):  # a function that refuses the new data has not ignored it
+                theta = as_theta(self._from_host({}), key.features)
+                return target.error(theta) <= target.tolerance < target.error(-theta)
+            return False
+        finally:
+            self.y *= -1
 
     def _from_host(self, options: dict[str, Any]) -> Any:
         if self.backend:

@@ -79,6 +79,7 @@ class Trial:
         spent, rounds = sum(map(sum, process.rounds)), len(process.rounds)
         if rounds >= ROUNDS or (rounds >= _FEWEST_ROUNDS and spent >= _ENOUGH_SECONDS):
             self._trace()
+            self._probe()
             self.done = process.finished = True
 
     def _calls(self, most: int, timeout: float) -> Calls:
@@ -109,6 +110,14 @@ class Trial:
             if points and points[-1][0] > 3 * (cell.seconds or 0):  # watching may have compiled
                 points = self.seat.ask(Bench.trace, cell.key, cell.epochs, timeout=limit)
             cell.trace = [[float(f"{at:.4g}"), epoch, float(f"{e:.3g}")] for at, epoch, e in points]
+
+    def _probe(self) -> None:
+        """On small data a cached result is not too fast to be true, so only other data shows it."""
+        limit = self._limit(self.timeout)
+        if self.cell.kind == "contender" and self.seat.ask(
+            Bench.remembers, self.cell.key, timeout=limit
+        ):
+            raise Wrong("gave the same theta when y was changed: a cached or hard-coded result")
 
     def _limit(self, timeout: float) -> float:
         """When to kill the worker: it also needs a moment to check the result and the input."""

@@ -11,6 +11,8 @@ from linbench.backends import registry
 from linbench.backends.errors import InputError
 from linbench.bench import contenders, peers
 from linbench.bench.check.problem import Floats
+from linbench.bench.settings import require_known
+from linbench.bench.timing import Abilities, abilities
 
 # Backends that run only when named, by kind of device.
 _NOT_BY_DEFAULT = {"cpu": {"dask", "triton"}, "cuda": {"python", "numpy", "numba", "dask"}}
@@ -25,11 +27,6 @@ class Subject:
     contender: contenders.Contender | None = None
     optional: bool = False
     """Nobody asked for it by name, so it is no error if it cannot run here."""
-
-
-class Abilities(NamedTuple):
-    solvers: tuple[str, ...]
-    dtypes: tuple[str, ...]
 
 
 class Answer(NamedTuple):
@@ -52,17 +49,13 @@ def choose(names: list[str], contender_texts: list[str], device: str) -> list[Su
 
 
 def _named(name: str, device: str) -> Subject:
+    require_known("backend", [name], [*registry.names(), *peers.names()])
     if name in registry.names():
         role, obstacle = "backend", registry.missing(name)
-    elif name in peers.names():
+    else:
         role, obstacle = "peer", peers.unsuited(name) and "it solves only penalised problems"
         obstacle = obstacle or peers.missing(name)
         device = device if name in peers.ON_CUDA else "cpu"
-    else:
-        raise InputError(
-            f"unknown backend {name!r}; the backends are {', '.join(registry.names())}, "
-            f"and the peers {', '.join(peers.names())}"
-        )
     if obstacle:
         raise InputError(f"cannot check {name}: {obstacle}")
     return Subject(name, role, device)
@@ -73,8 +66,7 @@ def start(subject: Subject) -> Abilities:
     if subject.role != "backend":
         _function(subject)
         return Abilities((), ())
-    backend = registry.load(subject.name, subject.device)
-    return Abilities(("auto", *backend.solvers), tuple(backend.dtypes))
+    return abilities(registry.load(subject.name, subject.device))
 
 
 def attempt(subject: Subject, X: Any, y: Any, options: dict[str, Any]) -> Answer:

@@ -11,7 +11,8 @@ from linbench.bench import textbook
 from linbench.bench.check import built_in, judge, steps, subjects
 from linbench.bench.check.judge import Verdict
 from linbench.bench.check.problem import Problem
-from linbench.bench.check.subjects import Abilities, Answer, Subject
+from linbench.bench.check.subjects import Answer, Subject
+from linbench.bench.timing import Abilities
 from linbench.bench.worker import START_SECONDS, Raised, TimedOut, Worker, WorkerError
 
 # The solver of a peer or contender, which has just the one.
@@ -111,7 +112,7 @@ class _Examination:
             if solver not in abilities.solvers:
                 self.findings.notes.append(f"has no solver {solver}")
                 continue
-            if solver in textbook.SOLVERS:
+            if solver in textbook.SOLVERS and any(solver in each.solvers for each in problems):
                 yield self._steps(solver)
             for problem in problems:
                 suited = solver == "auto" or solver in problem.solvers

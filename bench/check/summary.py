@@ -2,21 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from linbench.bench.check import steps
 from linbench.bench.check.judge import Verdict
 from linbench.bench.check.suite import OWN, Findings, Outcome
+from linbench.bench.report.tables import Table
 
 LEGEND = (
     "Correct digits in the worst coefficient. ! marks a fault, and - a problem not tried. "
     "p marks digits of the predictions, judged where many thetas are right."
 )
-
-
-class Table(NamedTuple):
-    heading: list[str]
-    rows: list[list[str]]
 
 
 def tables(everyone: list[Findings], solvers: list[str]) -> list[Table]:
@@ -39,7 +34,7 @@ def _table(corner: str, columns: dict[str, dict[str, str]]) -> Table:
     fullest_first = sorted(columns.values(), key=len, reverse=True)
     problems = dict.fromkeys(problem for column in fullest_first for problem in column)
     rows = [[name, *(column.get(name, "-") for column in columns.values())] for name in problems]
-    return Table([corner, *columns], rows)
+    return Table("", [corner, *columns], rows)
 
 
 def _cell(verdict: Verdict) -> str:
@@ -58,21 +53,25 @@ def faults(findings: Findings, everyone: list[Findings]) -> Iterator[str]:
     alike: dict[tuple[str, str], list[Outcome]] = defaultdict(list)
     for outcome in findings.outcomes:
         if outcome.verdict.fault:
-            alike[outcome.solver, outcome.verdict.fault].append(outcome)
+            # A solver that is never right has one fault, whose plainest case says the most.
+            first, *rest = _solved(findings, outcome.solver) or [outcome]
+            hopeless = outcome in rest and all(one.verdict.fault for one in (first, *rest))
+            alike[outcome.solver, (first if hopeless else outcome).verdict.fault].append(outcome)
     for (solver, fault), outcomes in alike.items():
         who = name if solver == OWN else f"{name}'s {solver}"
+        solved = _solved(findings, solver)
         if step := outcomes[0].parting_step:
             right = ", ".join(_on_the_path(everyone, solver, step))
             others = f"{right} and the textbook" if right else "the textbook"
             yield f"{who} parts from {others} at step {step}: {fault}"
-        elif len(outcomes) > 1 and len(outcomes) == _tried(findings, solver):
-            yield f"{who} fails on every problem: {fault}"
+        elif len(solved) > 1 and all(one in outcomes for one in solved):
+            yield f"{who} fails on {solved[0].kind}, and on every other problem: {fault}"
         else:
             yield f"{who} fails on {'; '.join(outcome.kind for outcome in outcomes)}: {fault}"
 
 
-def _tried(findings: Findings, solver: str) -> int:
-    return sum(outcome.solver == solver for outcome in findings.outcomes)
+def _solved(findings: Findings, solver: str) -> list[Outcome]:
+    return [one for one in findings.outcomes if one.solver == solver and one.problem != steps.NAME]
 
 
 def _on_the_path(everyone: list[Findings], solver: str, step: int) -> Iterator[str]:

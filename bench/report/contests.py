@@ -54,9 +54,14 @@ class Contest(NamedTuple):
         return f"A whole fit{f' by {min(solvers)}' * alike} in {self.dtype}{accuracy}"
 
     def standings(self, size: Size) -> list[Place]:
-        """Each implementation's place, by its best solver and thread count."""
-        by_name = grouped(self.cells[size], implementation)
-        return places(min(cells, key=estimate_of) for cells in by_name.values())
+        """Each implementation's place, by its best solver and thread count.
+
+        An implementation that has no rival has a place for each of its solvers.
+        """
+        rivals = grouped(self.cells[size], implementation)
+        if len(rivals) == 1:
+            rivals = grouped(self.cells[size], lambda cell: cell.solver)
+        return places(min(cells, key=estimate_of) for cells in rivals.values())
 
 
 def contests(cells: Iterable[Cell]) -> list[Contest]:

@@ -97,15 +97,19 @@ class Painter:
     """Draws charts in which a backend keeps its colour and shape, and a session its dashes."""
 
     def __init__(self, entries: Iterable[Entry]) -> None:
-        entries = list(entries)
+        entries = [entry for entry in entries if entry.cell.status in ("ok", "wrong")]
         present = list(dict.fromkeys(entry.cell.backend for entry in entries))
-        styles = list(zip(PALETTE, cycle(_SHAPES)))
-        self.styles = {n: s for n, s in zip(_BACKENDS, styles, strict=False) if n in present}
-        spare = [colour for colour, _ in styles[len(_BACKENDS) :] + styles[: len(_BACKENDS)]]
-        spare.sort(key=lambda colour: colour in dict(self.styles.values()))
+        styles = zip(PALETTE, _SHAPES, strict=False)
+        self.styles = {n: s for n, s in zip(_BACKENDS, styles, strict=True) if n in present}
+        taken = dict(self.styles.values())
+        spare = [
+            c for c in (*PALETTE[len(_BACKENDS) :], *PALETTE[: len(_BACKENDS)]) if c not in taken
+        ]
         others = [name for name in present if name not in self.styles]
-        # Six shapes against fourteen colours: a colour that comes round again has a new shape.
-        self.styles |= zip(others, zip(cycle(spare), cycle(_SHAPES[1:])), strict=False)
+        # A backend's colour is its own. Any other that comes round again has a new shape.
+        for index, name in enumerate(others):
+            lap, colour = divmod(index, len(spare))
+            self.styles[name] = spare[colour], _SHAPES[(1 + colour + lap) % len(_SHAPES)]
         places = dict.fromkeys(row(entry, "")["place"] for entry in entries)
         self._dashes = dict(zip(places, cycle(_DASHES)))
 
@@ -126,7 +130,7 @@ class Painter:
         coloured = at | {"color": self._style(rows, 0), "opacity": _DIM_UNPICKED}
         dash = _category("place", rows, self._dashes)
         dash["legend"]["symbolSize"] = 500
-        if len(dash["scale"]["domain"]) == 1:
+        if len(self._dashes) == 1:
             dash["legend"] = None
         named = dict.fromkeys(row["solver"] for row in rows if "solver" in row)
         solvers = dict(zip(named, cycle(_SHAPES)))
@@ -164,7 +168,7 @@ def stacks(rows: list[Row], parts: Sequence[str], title: str) -> Spec:
     """Bars from `start` to `x` in a grey for each `part`, since colours stand for backends."""
     bars = _layer(
         {"type": "bar"},
-        x=_number("start", title=title, axis={"tickCount": 4, "format": "~g"}),
+        x=_number("start", title=title, axis={"tickCount": 4, "format": "~f"}),
         x2={"field": "x"},
         y=_names(rows),
         color=_category("part", rows, dict(zip(parts, _PART_COLOURS, strict=True))),
@@ -194,7 +198,9 @@ def _category(field: str, rows: list[Row], styles: Spec, **options: Any) -> Spec
     used = {row[field] for row in rows}
     names = [name for name in styles if name in used]
     label = min(6 * max(map(len, names)), 240)
-    legend = {"labelLimit": 240, "columns": 270 // (label + 16), "symbolOpacity": 1}
+    one_line = sum(6 * len(name) + 16 for name in names) <= 270
+    columns = len(names) if one_line else 270 // (label + 16)
+    legend = {"labelLimit": 240, "columns": columns, "symbolOpacity": 1}
     scale = {"domain": names, "range": [styles[name] for name in names]}
     return _text(field, title=None, scale=scale, **{"legend": legend} | options)
 

@@ -79,11 +79,13 @@ def speed_up(view: View, painter: Painter) -> Iterator[Figure]:
                 (entry, base)
                 for entries in alike
                 for base in entries
-                if base.cell.backend == baseline and len(entries) > 1
+                if base.cell.backend == baseline
                 for entry in entries
+                # Pure Python's line would press all the others flat.
+                if entry is base or entry.cell.backend != "python"
             ]
+            sizes = {entry.size for entry, base in pairs if entry is not base}
             title = f"Speed-up over {name}, {MODES[mode]}"
-            sizes = {entry.size for entry, _ in pairs}
             if lines := sweeps(sizes):
                 along, on_line = lines[0]
                 rows = [

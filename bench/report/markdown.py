@@ -14,7 +14,7 @@ _AUTOLINKED = re.compile(r"(\S*(?:@|://|www\.|#\d|:\w+:)\S*)", re.IGNORECASE)
 
 def text(value: str) -> str:
     parts = _AUTOLINKED.split(one_line(value))
-    parts[::2] = [re.sub(r"([\\`*_\[\]<>|&~$!#])", r"\\\1", part) for part in parts[::2]]
+    parts[::2] = [re.sub(r"([\\`*_\[\]<>|&~$#])", r"\\\1", part) for part in parts[::2]]
     parts[1::2] = [_code(part) for part in parts[1::2]]
     return "".join(parts)
 
@@ -25,13 +25,13 @@ def _code(word: str) -> str:
     return " ".join([fence, re.sub(r"\\*\|", r"\\|", word), fence])
 
 
-def table(content: tables.Table) -> str:
+def table(content: tables.Table, numbers: bool = False) -> str:
     def line(values: list[str]) -> str:
         cells = (f"**{text(v)}**" if isinstance(v, tables.Best) else text(v) for v in values)
         return f"| {' | '.join(cells)} |"
 
     title = [f"**{text(content.title)}**", ""] if content.title else []
-    rule = "|" + "---|" * len(content.header)
+    rule = "|---|" + ("--:|" if numbers else "---|") * (len(content.header) - 1)
     return "\n".join([*title, line(content.header), rule, *map(line, content.rows)])
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from linbench.bench.ranking import estimate_of, is_tie
 from linbench.bench.report.contests import Contest, grouped
 from linbench.bench.report.words import (
+    Names,
     Size,
     count,
     duration,
@@ -20,7 +21,8 @@ from linbench.bench.session import Cell
 
 UNITS = ("thread", "worker")
 # Below this, a slow first call is a cold cache and not worth a sentence.
-_NOTABLE_SECONDS = 0.05
+_NOTABLE_SECONDS = 0.1
+_COMPILING_SECONDS = 0.25
 
 
 def _saving(cell: Cell, rival: Cell, per_epoch: bool = False) -> float:
@@ -44,17 +46,20 @@ def _repaid(cost_in_savings: dict[Size, float], unit: str) -> str:
     )
 
 
-def warm_up(cell: Cell) -> float:
-    """What the first call took beyond a warm one: mostly compilation."""
-    return max(0.0, (cell.first_call_seconds or 0.0) - (cell.seconds or 0.0))
+def start_up(cells: list[Cell], later: bool = False) -> tuple[float, float]:
+    """One implementation's import and compile times, in its first process or in its last.
 
-
-def start_up(cells: list[Cell]) -> tuple[float, float]:
-    """One implementation's import and compile times.
-
-    Only the first cell that a process runs pays in full for compiling, hence the maximum.
+    Only the first cell that a process runs pays in full for compiling, hence the maximum. On large
+    data a first call is slow for other reasons too, so there it counts only if it stands far out.
     """
-    return max(cell.import_seconds or 0.0 for cell in cells), max(map(warm_up, cells))
+    smallest, compiling = min(map(size_of, cells)), 0.0
+    for cell in cells:
+        repeated = later and len(cell.processes) > 1
+        first = (cell.processes[-1] if repeated else cell).first_call_seconds or 0.0
+        warm = estimate_of(cell).seconds
+        if size_of(cell) == smallest or first > 10 * warm + _COMPILING_SECONDS:
+            compiling = max(compiling, first - warm)
+    return max(cell.import_seconds or 0.0 for cell in cells), compiling
 
 
 def compilation(found: list[Contest]) -> list[str]:
@@ -62,9 +67,13 @@ def compilation(found: list[Contest]) -> list[str]:
     if not found:
         return []
     main = found[0]
-    solvers = {"own", *main.solvers[:1]}
+    # The solver that the verdict recommends for the largest data.
+    fits = (cell for cell in main.cells[max(main.cells)] if cell.kind == "backend")
+    solvers = {"own", *(cell.solver for cell in sorted(fits, key=estimate_of)[:1])}
     kin = (c for contest in found if contest.dtype == main.dtype for c in contest.entrants)
-    by_name = grouped((c for c in kin if c.solver in solvers and c.kind != "peer"), implementation)
+    # The session's first solver pays for the part of the start that all solvers share.
+    paying = solvers | {*main.solvers[:1]}
+    by_name = grouped((c for c in kin if c.solver in paying and c.kind != "peer"), implementation)
     starts = {name: sum(start_up(cells)) for name, cells in by_name.items()}
     timed = grouped((c for c in main.entrants if c.solver in solvers), implementation)
     fastest = {name: _fastest(cells) for name, cells in timed.items() if name in starts}
@@ -78,13 +87,24 @@ def compilation(found: list[Contest]) -> list[str]:
         if extra < _NOTABLE_SECONDS or not shared:
             continue
         savings = {size: _saving(cells[size], fastest[plain][size]) for size in shared}
-        calls = {size: extra / saving for size, saving in savings.items() if saving}
-        outcome = f"repays that after {_repaid(calls, 'call')}" if calls else "never repays that"
-        sentences.append(
-            f"{name} takes {duration(extra)} longer than {plain} to import and compile, "
-            f"and {outcome}{'' if calls else ' at these sizes'}."
-        )
+        compiling = start_up(by_name[name])[1]
+        work = "import and compile" if compiling > _COMPILING_SECONDS else "start"
+        who = Names(main.entrants, brief=True)(cells[max(cells)]) if len(main.solvers) > 1 else name
+        sentence = f"{who} takes {duration(extra)} longer than {plain} to {work}"
+        sentence += f", and {_repays(extra, savings)}."
+        again = start_up(by_name[name], later=True)
+        if compiling > 3 * again[1] + _COMPILING_SECONDS and any(savings.values()):
+            extra = max(0.0, sum(again) - starts[plain])
+            sentence += f" Once its code is cached on disk it takes {duration(extra)} longer"
+            sentence += f", and {_repays(extra, savings)}."
+        sentences.append(sentence)
     return sentences
+
+
+def _repays(extra: float, savings: dict[Size, float]) -> str:
+    if calls := {size: extra / saving for size, saving in savings.items() if saving}:
+        return f"repays that after {_repaid(calls, 'call')}"
+    return "is not clearly faster at any size, so it never repays that"
 
 
 def gpu(found: list[Contest]) -> list[str]:

@@ -54,8 +54,8 @@ SECTIONS = (
     Section(
         "costs",
         "Where the time goes",
-        "Import and compilation are paid once in a process; transfer (moving and standardising "
-        "the data) and solving are paid on every fit.",
+        "Import (beyond numpy's) and compilation are paid once in a process; transfer (moving and "
+        "standardising the data) and solving are paid on every fit.",
         cost_figures.costs,
     ),
     Section(

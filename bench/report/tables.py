@@ -16,7 +16,6 @@ from linbench.bench.report.words import (
     memory,
     rounded,
     size_of,
-    times,
 )
 from linbench.bench.session import FLAGS, Cell, Device, Session
 
@@ -42,7 +41,7 @@ def winners(session: Session) -> Iterator[Table]:
             first = [place.cell for place in leaders(standings)]
             seconds = estimate_of(first[0]).seconds
             behind = [
-                f"{name(place.cell)}, {times(estimate_of(place.cell).seconds / seconds)} as long"
+                f"{name(place.cell)}, {duration(estimate_of(place.cell).seconds)}"
                 for place in standings[len(first) :]
             ]
             fastest = ("tie: " if len(first) > 1 else "") + listing(map(name, first))

@@ -26,8 +26,8 @@ def verdict(session: Session) -> list[str]:
     """Which implementation to use at which size, and what starting it costs."""
     return [
         line
-        for heading, (first, *rest) in findings(session).items()
-        for line in (f"{heading}: {first}", *rest)
+        for heading, sentences in findings(session).items()
+        for line in (heading, *(f"  {sentence}" for sentence in sentences))
     ]
 
 
@@ -50,7 +50,9 @@ def headline_contests(found: list[Contest]) -> list[Contest]:
     """Whole fits in each dtype, and one kind of epoch. The rest is left to tables and charts."""
     fits = [contest for contest in found if contest.mode == "converge"]
     accurate = [contest for contest in fits if contest.solvers != ["sgd"]]
-    return (accurate or fits) + [contest for contest in found if contest.mode == "epochs"][:1]
+    epochs = [contest for contest in found if contest.mode == "epochs"]
+    contested = [one for one in epochs if len(set(map(implementation, one.entrants))) > 1]
+    return (accurate or fits) + (contested if fits else contested or epochs)[:1]
 
 
 def _cautions(session: Session) -> Iterator[str]:
@@ -96,9 +98,7 @@ def _advice(contest: Contest) -> Iterator[str]:
         return tuple(names), len(standings[size]) == 1
 
     for (names, alone), sizes in grouped(standings, outcome).items():
-        where = f"at {listing(sizes)}"
-        if len(sizes) == len(standings) > 2:
-            where = f"at every size from {sizes[0]} to {sizes[-1]}"
+        where = _where(sizes, list(standings))
         if alone:
             yield f"Only {names[0]} was ranked {where}."
         elif len(names) > 1:
@@ -108,6 +108,14 @@ def _advice(contest: Contest) -> Iterator[str]:
     for sweep in sweeps(standings):
         for change in _lead_changes(sweep, standings):
             yield f"With {sweep.fixed}, {change}."
+
+
+def _where(sizes: list[Size], every: list[Size]) -> str:
+    others = [size for size in every if size not in sizes]
+    if len(sizes) <= 2 * len(others) + 2:
+        return f"at {listing(sizes, most=len(sizes))}"
+    but = f" but {listing(others, most=len(others))}" if others else ""
+    return f"at every size from {every[0]} to {every[-1]}{but}"
 
 
 def _margin(standings: list[list[Place]], name: Names) -> str:

@@ -46,7 +46,7 @@ class Names:
         self._solvers: set[str] = set()
         self._counts: dict[tuple[str, str], set[int]] = defaultdict(set)
         for cell in cells:
-            self._solvers |= {cell.solver} - {"own"}
+            self._solvers.add(cell.solver)
             for unit, number in parallelism(cell).items():
                 self._counts[implementation(cell), unit].add(number)
 
@@ -77,7 +77,8 @@ def duration(seconds: float) -> str:
 
 
 def memory(size: float) -> str:
-    return f"{rounded(size / 1e9)} GB" if size >= 1e9 else f"{rounded(size / 1e6)} MB"
+    unit, scale = next(((u, s) for u, s in (("GB", 1e9), ("MB", 1e6)) if size >= s), ("kB", 1e3))
+    return f"{rounded(size / scale)} {unit}"
 
 
 def times(ratio: float) -> str:

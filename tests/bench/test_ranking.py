@@ -51,6 +51,11 @@ def test_overlapping_or_nearly_equal_times_tie():
     assert {key.backend for key in doubts(cells)} == {"a", "b"}
 
 
+def test_a_noisy_leader_does_not_make_a_tie_of_clearly_different_times():
+    cells = [timed("noisy", 1, 1, 20), timed("second", 4), timed("third", 8)]
+    assert [place.rank for place in ranking.places(cells)] == [1, 1, 3]
+
+
 def test_only_right_possible_and_equally_accurate_cells_compete():
     cells = [
         timed("right", 2),

@@ -27,10 +27,13 @@ def raises(X, y): open(__file__ + ".absent")
 def crashes(X, y): ctypes.string_at(1)
 def hangs(X, y): time.sleep(600)
 def greedy(X, y): np.ones(1 << 57)
-kept = []
+kept = {}
+def stale(X, y):
+    if X.shape not in kept: kept[X.shape] = good(X, y)
+    return kept[X.shape]
 def cached(X, y):
-    if not kept: kept.append(good(X, y))
-    return kept[0]
+    if y[0] not in kept: kept[y[0]] = good(X, y)
+    return kept[y[0]]
 def one_thread(X, y):
     from threadpoolctl import threadpool_info
     assert {pool["num_threads"] for pool in threadpool_info()} == {1}
@@ -45,6 +48,7 @@ FATES = {
     "single": ("wrong", "off by"),
     "overwrites": ("wrong", "changed its input"),
     "flaky": ("wrong", "only some of the time"),
+    "stale": ("wrong", "cached or hard-coded"),
     "raises": ("failed", "FileNotFoundError"),
     "crashes": ("failed", "Segmentation fault"),
     "hangs": ("timeout", "1 s"),
@@ -152,6 +156,12 @@ def test_a_penalty_reaches_the_solvers_and_the_reference(cli, tmp_path):
     assert statuses == {"cd": "ok", "adam": "skipped", "own": "wrong"}
 
 
+def test_a_dtype_that_a_backend_lacks_is_skipped(cli, tmp_path):
+    done = cli("run", "--backends=python,numpy", "--dtype=float32", "--sizes=50x2", *ONCE)
+    assert done.returncode == 0 and "skipped: has no float32, only float64" in done.stdout
+    assert linbench.load(tmp_path / "s").query("backend == 'numpy'").status.tolist() == ["ok"] * 2
+
+
 def test_a_budget_that_runs_out_leaves_a_row_for_every_cell(cli, tmp_path):
     assert cli("run", "--backends=numpy", "--budget=0.001", *ONCE).returncode == 0
     assert linbench.load(tmp_path / "s").reason.str.contains("budget").sum() >= 13
@@ -198,6 +208,9 @@ def test_missing_libraries_are_named_and_the_rest_runs(cli, tmp_path):
     ("option", "cause"),
     [
         ("--sizes=1e12x100", "GB of memory"),
+        ("--sizes=10,000x10", "a comma separates"),
+        ("--noise=1e308", "at most"),
+        (f"--out={'s' * 300}", "too long"),
         ("--contender=mine.py", "FILE.py:FUNCTION"),
         ("--contender=mine.py:gud", "no function named"),
         ("--data=absent.csv", "absent.csv"),

@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -14,7 +13,7 @@ from linbench.cli.terminal import notice, printable
 
 if TYPE_CHECKING:
     from linbench.bench.check.suite import Findings
-    from linbench.bench.check.summary import Table
+    from linbench.bench.report.tables import Table
 
 
 def command(
@@ -39,6 +38,9 @@ def command(
     nist: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Add the NIST .dat files in this folder.")
     ] = None,
+    generated: Annotated[
+        bool, typer.Option("--built-in/--no-built-in", help="Whether to run the built-in problems.")
+    ] = True,
     device: Annotated[str, typer.Option(help="cpu, cuda or cuda:N.")] = "cpu",
     timeout: Annotated[
         float | None,
@@ -51,21 +53,24 @@ def command(
     """Check backends, peers or your own function against exact answers."""
     from linbench.bench.check import built_in, subjects, suite, summary
     from linbench.bench.check.nist import read_folder
+    from linbench.bench.settings import require_device, require_known
+    from linbench.model.options import SOLVERS
 
-    if not re.fullmatch(r"cpu|cuda(:\d+)?", device):
-        raise InputError(f"--device must be cpu, cuda or cuda:N, not {device!r}")
+    require_device(device)
+    if not generated and not nist:
+        raise InputError("--no-built-in leaves no problem to check: give --nist FOLDER")
     if timeout is not None and not 0 < timeout < math.inf:
         raise InputError(f"--timeout must be a positive number of seconds, not {timeout:g}")
-    wanted = _solvers(solvers)
+    wanted = _names("--solvers", solvers) or sorted(SOLVERS, key=lambda name: name != "direct")
+    require_known("solver", wanted, [*SOLVERS, "auto"])
     chosen = subjects.choose(_names("--backends", backends), contender or [], device)
-    problems = built_in.problems() + (read_folder(nist) if nist else [])
+    problems = (built_in.problems() if generated else []) + (read_folder(nist) if nist else [])
     _keep_compiled_code()
     notice(f"checking {', '.join(subject.name for subject in chosen)}")
     everyone = suite.run(chosen, problems, wanted, timeout, on_done=_announce)
     if not any(findings.outcomes or findings.faulty for findings in everyone):
         raise InputError("nothing could be checked, for the reasons above")
-    for line in _lines(everyone, wanted, markdown):
-        print(line)
+    print(*_report(everyone, wanted, markdown), sep="\n\n")
     raise typer.Exit(1 if summary.failed(everyone) else 0)
 
 
@@ -73,16 +78,6 @@ def _names(option: str, text: str | None) -> list[str]:
     names = list(dict.fromkeys((text or "").replace(",", " ").split()))
     if text is not None and not names:
         raise InputError(f"{option} needs at least one name")
-    return names
-
-
-def _solvers(text: str | None) -> list[str]:
-    from linbench.model.options import SOLVERS
-
-    names = _names("--solvers", text) or sorted(SOLVERS, key=lambda name: name != "direct")
-    for name in names:
-        if name not in ("auto", *SOLVERS):
-            raise InputError(f"unknown solver {name!r}; choose from auto, {', '.join(SOLVERS)}")
     return names
 
 
@@ -100,27 +95,26 @@ def _announce(findings: "Findings") -> None:
         notice(f"checked {findings.subject.name}")
 
 
-def _lines(everyone: list["Findings"], solvers: list[str], markdown: bool) -> Iterator[str]:
+def _report(everyone: list["Findings"], solvers: list[str], as_markdown: bool) -> Iterator[str]:
+    """The paragraphs of the output."""
     from linbench.bench.check import summary
+    from linbench.bench.report import markdown
 
     tables = summary.tables(everyone, solvers)
     for table in tables:
-        yield from _markdown_table(table) if markdown else _plain_table(table)
-        yield ""
+        yield markdown.table(table, numbers=True) if as_markdown else "\n".join(_plain_table(table))
     if tables:
-        yield from [summary.LEGEND, ""]
+        yield summary.LEGEND
     for findings in everyone:
-        for fault in summary.faults(findings, everyone):
-            yield f"- {_escaped(fault) if markdown else printable(fault)}"
-        if findings.faulty:
-            yield ""
-    yield (_escaped if markdown else printable)(summary.conclusion(everyone))
+        if faults := list(map(printable, summary.faults(findings, everyone))):
+            yield markdown.bullets(faults) if as_markdown else "- " + "\n- ".join(faults)
+    yield (markdown.text if as_markdown else printable)(summary.conclusion(everyone))
 
 
 def _plain_table(table: "Table") -> Iterator[str]:
     # Marks hang to the right of the numbers, whose decimal points then line up.
     rows = [[printable(row[0]), *map(_with_room_for_marks, row[1:])] for row in table.rows]
-    rows.insert(0, [table.heading[0], *(f"{printable(name)}  " for name in table.heading[1:])])
+    rows.insert(0, [table.header[0], *(f"{printable(name)}  " for name in table.header[1:])])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for label, *cells in rows:
         aligned = (cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True))
@@ -129,14 +123,3 @@ def _plain_table(table: "Table") -> Iterator[str]:
 
 def _with_room_for_marks(cell: str) -> str:
     return cell.ljust(len(cell.rstrip("p!")) + 2)
-
-
-def _markdown_table(table: "Table") -> Iterator[str]:
-    yield f"| {' | '.join(map(_escaped, table.heading))} |"
-    yield "|---" + "|--:" * (len(table.heading) - 1) + "|"
-    for row in table.rows:
-        yield f"| {' | '.join(map(_escaped, row))} |"
-
-
-def _escaped(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|&~])", r"\\\1", printable(text))

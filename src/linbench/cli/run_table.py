@@ -1,11 +1,13 @@
 """A session as tables in the terminal."""
 
 from collections import defaultdict
+from itertools import chain
 
 from linbench.bench import ranking
 from linbench.bench.report.verdict import verdict
-from linbench.bench.report.words import duration, implementation, memory
+from linbench.bench.report.words import duration, implementation, memory, size_of
 from linbench.bench.session import FLAGS, Cell, Session
+from linbench.bench.tasks import fixed_epochs
 from linbench.cli.columns import aligned
 from linbench.cli.terminal import printable
 
@@ -22,22 +24,21 @@ def print_session(session: Session) -> None:
         print(printable(title))
         print(*(f"  {line}" for line in aligned([_HEADINGS, *_rows(cells, threads)])), "", sep="\n")
     flags = sorted({flag for cell in session.cells for flag in cell.flags} - {"impossible"})
-    for line in [*(f"{flag}: {FLAGS[flag]}." for flag in flags), *verdict(session)]:
+    legend = [f"{flag}: {FLAGS[flag]}." for flag in flags]
+    for line in [*legend, *[""] * bool(legend), *verdict(session)]:
         print(printable(line))
 
 
 def _title(cell: Cell) -> str:
-    work = (
-        f"{cell.solver}, fixed epochs, data in place" if cell.mode == "epochs" else "to convergence"
-    )
-    if cell.mode == "converge" and cell.solver == "sgd":
-        work += " at sgd's looser tolerance"
-    return f"{cell.dataset} {cell.rows:,} x {cell.features:,}, {cell.dtype}: {work}"
+    work = "a whole fit" + " to sgd's looser tolerance" * (cell.solver == "sgd")
+    if cell.mode == "epochs":
+        work = f"{fixed_epochs(cell.solver)} epochs of {cell.solver}, with the data in place"
+    return f"{size_of(cell)}, {cell.dtype}: {work}"
 
 
 def _rows(cells: list[Cell], threads: bool) -> list[list[str]]:
     rows = []
-    for rank, cell, tied in ranking.places(cells):
+    for rank, cell, tied in chain(*ranking.rank(cells).values()):
         seconds, low, high = ranking.estimate_of(cell)
         rows.append(
             [

@@ -49,11 +49,12 @@ def test_a_peers_wrong_answer_is_shown_and_passes(cli):
 
 def test_nist_files_join_the_markdown_table(cli, shared_data):
     arguments = ["--backends", "numpy", "--solvers", "auto", "--contender", f"{PLANTED}:sound"]
-    done = cli("check", *arguments, "--nist", shared_data / "nist", "--markdown")
+    done = cli("check", *arguments, "--nist", shared_data / "nist", "--markdown", "--no-built-in")
     assert done.returncode == 0, done.stdout + done.stderr
     assert done.stdout.startswith("| auto | sound | numpy |\n|---|--:|--:|\n")
     rows = re.findall(r"^\| NIST (\w+) \| (\S+) \| (\S+) \|$", done.stdout, re.MULTILINE)
     assert len(rows) == 11 and all(float(ours) >= 13 for _, _, ours in rows)
+    assert "22 of 22 results" in done.stdout
 
 
 def test_a_file_that_cannot_be_run_is_a_fault(cli, tmp_path):
@@ -71,7 +72,8 @@ def test_a_file_that_cannot_be_run_is_a_fault(cli, tmp_path):
         (["--backends", "sklearn-lasso"], "only penalised"),
         (["--backends", "numpy", "--device", "cuda"], "cuda"),
         (["--solvers", "newton"], "unknown solver 'newton'"),
-        (["--device", "gpu"], "--device"),
+        (["--device", "gpu"], "unknown device"),
+        (["--no-built-in"], "give --nist"),
         (["--timeout", "0"], "--timeout"),
         (["--nist", "absent"], "needs a folder"),
         (["--contender", "absent.py:fit"], "does not exist"),

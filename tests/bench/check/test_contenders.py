@@ -63,6 +63,12 @@ def test_the_check_goes_on_after_a_call_fails(function, timeout, problem, fault)
     assert len(findings.outcomes) == sum(each.for_contenders for each in built_in.problems())
 
 
+def test_a_function_that_is_never_right_has_one_fault():
+    findings = examine("shrunk")
+    (sentence,) = summary.faults(findings, [findings])
+    assert sentence.startswith("shrunk fails on ordinary data, and on every other problem: ")
+
+
 def test_a_function_that_always_hangs_is_given_up_on():
     findings = examine("always_hangs", timeout=0.2)
     assert len(faults_by_problem(findings)) == len(findings.outcomes) == suite.MOST_TIMEOUTS

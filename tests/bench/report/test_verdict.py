@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from linbench.bench.report.verdict import verdict
 from linbench.bench.report.words import duration, listing
+from linbench.bench.session import Process
 
 
 @pytest.fixture(scope="session")
@@ -52,6 +53,18 @@ def test_a_tie_is_called_a_tie(cell, say):
     assert "Use" not in text
 
 
+def test_a_nearly_clean_sweep_names_the_exception(cell, say):
+    times = {"numba": dict.fromkeys(range(1, 7), 1), "numpy": dict.fromkeys(range(1, 7), 2)}
+    times["numpy"][3] = 1
+    assert "Use numba at every size from 1×10 to 6×10 but 3×10:" in say(race(cell, times))
+
+
+def test_a_solver_is_named_wherever_the_rival_used_another(cell, say):
+    gd, direct = cell("numpy", 4), cell("numpy", 2, solver="direct")
+    assert "Use numpy (direct) at 1,000×10: it is 2× as fast as numpy (gd)" in say([gd, direct])
+    assert "4× as fast as numpy (gd)" in say([gd, cell("mine", 1, solver="own", kind="contender")])
+
+
 def test_a_backend_does_not_tie_with_itself(cell, say):
     cells = [cell("numba", 1, threads=1), cell("numba", 1.01, threads=2), cell("jax", 3, threads=2)]
     assert "Use numba (1 thread) at 1,000×10: it is 3× as fast as jax" in say(cells)
@@ -83,7 +96,27 @@ def test_compilation_pays_after_its_cost_over_the_saving(cell, say):
     text = say(cells)
     assert "numba takes 1.2 s longer than numpy" in text
     assert "after 120 calls at 10×10 and 3 calls at 1,000×10." in text
-    assert "torch takes 2 s longer than numpy to import and compile, and never repays" in text
+    assert "torch takes 2 s longer than numpy to start, and is not clearly faster" in text
+
+
+def test_a_slow_first_call_on_large_data_is_not_compilation(cell, say):
+    cells = race(cell, {"numpy": {10: 0.02, 1000: 3}})
+    cells += [cell("mine", 0.01, 10), cell("mine", 2, 1000, first_call_seconds=4)]
+    assert "compil" not in say(cells)
+
+
+def test_compilation_is_weighed_on_the_recommended_solver(cell, say):
+    cells = [cell("numpy", 50), cell("numpy", 3, solver="direct")]
+    cells += [cell("numba", 9, first_call_seconds=19), cell("numba", 1, solver="direct")]
+    assert "numba (direct) takes 10 s longer" in say(cells) and "after 5 calls" in say(cells)
+
+
+def test_code_that_is_cached_on_disk_pays_sooner(cell, say):
+    numba = cell("numba", 1, import_seconds=1, first_call_seconds=101)
+    numba.processes.append(Process(1, [[1]], first_call_seconds=3))
+    text = say([numba, cell("numpy", 2)])
+    assert "101 s longer than numpy to import and compile, and repays that after 100 calls" in text
+    assert "on disk it takes 3 s longer, and repays that after 3 calls" in text
 
 
 def on_devices(cell, cpu, gpu, transfers):
@@ -118,10 +151,11 @@ def test_scaling_with_threads_and_with_workers(cell, say):
 def test_trouble_comes_first(cell, session):
     cells = [cell("numpy", 1), cell("mine", 1, status="wrong")]
     lines = verdict(session(cells, noisy=True, finished=False, pending=[cell("jax", 1)]))
-    assert "unfinished, with 1 cell to go" in lines[0]
-    assert "too noisy" in lines[1]
-    assert "mine gave a wrong answer in 1 cell" in lines[2]
-    assert "nothing is ranked" in verdict(session([]))[0]
+    assert lines[0] == "Take care"
+    assert "unfinished, with 1 cell to go" in lines[1]
+    assert "too noisy" in lines[2]
+    assert "mine gave a wrong answer in 1 cell" in lines[3]
+    assert "nothing is ranked" in verdict(session([]))[1]
 
 
 def test_agreement_is_the_worst_ranked_error_rounded_down(cell, say):
