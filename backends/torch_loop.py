@@ -108,7 +108,7 @@ def _captured(step: Callable[[], None]) -> Callable[[], None]:
         step()
     finally:
         graph.capture_end()
-    return graph.replay  # type: ignore[no-any-return]
+    return graph.replay
 
 
 @contextmanager

@@ -11,13 +11,13 @@ import triton
 import triton.language as tl
 
 # Rows with more columns than this do not fit in a program's registers, and take two passes.
-WIDEST_TILE = 2048
+WIDEST_TILE = 1024
 # How many terms one accumulator may take. It bounds float32's rounding, however tall the data.
 MOST_TILES_PER_PROGRAM = 256
-# At these sizes two programs fit on a multiprocessor, each with two more tiles on their way.
-TILE_BYTES = 2**15
-_COLUMN_BYTES = 2**13
-_WARPS, _STAGES, _PROGRAMS_PER_PROCESSOR = 8, 3, 2
+# At these sizes three programs fit on an H100's multiprocessor, each with three tiles on their way.
+TILE_BYTES = 2**14
+_COLUMN_BYTES = 2**12
+_WARPS, _STAGES, _PROGRAMS_PER_PROCESSOR = 4, 4, 3
 _SUMS_AT_ONCE, _PARTS_AT_ONCE = 8, 256
 
 
@@ -164,7 +164,8 @@ def mean_gradient(
         # Unaligned rows take an address for each element, so half as many fit in registers.
         tile_rows = min(max(tile_rows // 2, 1), triton.next_power_of_2(rows))
     tiles, chunks = triton.cdiv(rows, tile_rows), triton.cdiv(width, columns)
-    shape = {"COLUMNS": columns, "ROWS": tile_rows, "BY_ROWS": by_rows, "num_warps": _WARPS}
+    shape = {"COLUMNS": columns, "ROWS": tile_rows, "BY_ROWS": by_rows}
+    shape |= {"num_warps": _WARPS, "enable_fp_fusion": True}
     if chunks > 1:
         misfits = x.new_empty(tiles * tile_rows)
         _misfits_kernel[(tiles,)](x, y, batch, theta[int(ones) :], misfits, rows, width, **shape)
@@ -177,6 +178,7 @@ def mean_gradient(
     )  # fmt: skip
     gradient, loss = torch.empty_like(theta), theta.new_empty((), dtype=torch.float64)
     _mean_kernel[(triton.cdiv(size + 1, _SUMS_AT_ONCE),)](
-        parts, gradient, loss, programs, size, divisor, SUMS=_SUMS_AT_ONCE, PARTS=_PARTS_AT_ONCE
-    )
+        parts, gradient, loss, programs, size, divisor,
+        SUMS=_SUMS_AT_ONCE, PARTS=_PARTS_AT_ONCE, enable_fp_fusion=True,
+    )  # fmt: skip
     return gradient, loss

@@ -97,6 +97,8 @@ def gram(data: Data, frame: Frame, single: bool, processors: int) -> torch.Tenso
         torch.from_numpy(numbers).to(parts.device), parts, rows, features, targets, runs, tiles,
         COLUMNS=columns, ROWS=tile_rows, RUN=RUN_ROWS, ONE_TILE=tiles == 1,
         PRODUCTS=tl.float32 if single else tl.float64, num_warps=warps,
+        # With the low parts, a third stage would outgrow smaller GPUs' shared memory.
+        num_stages=3 if low is None else 2, enable_fp_fusion=True,
     )  # fmt: skip
     upper = parts.sum(0)[:width, :width]
     return (upper.triu() + upper.triu(1).T).roll((1, 1), (0, 1))
