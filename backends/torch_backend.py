@@ -1,5 +1,6 @@
 """PyTorch: gradients from autograd. On a GPU the loop replays as a CUDA graph."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -12,18 +13,35 @@ from linbench.backends.data import Array, Design, Native
 from linbench.backends.solvers.state import Run, State
 
 
-@contextmanager
-def _full_precision(matmul: Any) -> Iterator[None]:
-    """Keep float32 products from dropping to TF32 or bfloat16, whatever the caller chose."""
-    chosen = matmul.fp32_precision
-    if chosen in ("none", "ieee"):
-        yield
-        return
-    matmul.fp32_precision = "ieee"
-    try:
-        yield
-    finally:
-        matmul.fp32_precision = chosen
+class _FullPrecision:
+    """Keeps float32 products from dropping to TF32 or bfloat16, whatever the caller chose.
+
+    The setting belongs to the whole process, so the last thread to leave restores it.
+    """
+
+    def __init__(self, matmul: Any) -> None:
+        self.matmul, self.lock, self.users = matmul, threading.Lock(), 0
+        self.chosen: str | None = None
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if self.matmul.fp32_precision not in ("none", "ieee"):
+                self.chosen, self.matmul.fp32_precision = self.matmul.fp32_precision, "ieee"
+            self.users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.users -= 1
+            if self.chosen and not self.users:
+                # "none" inherits from `torch.backends`, which may be where the caller set it.
+                self.matmul.fp32_precision = "none"
+                if self.matmul.fp32_precision != self.chosen:
+                    self.matmul.fp32_precision = self.chosen
+                self.chosen = None
+
+
+_GPU_PRECISION = _FullPrecision(torch.backends.cuda.matmul)
+_CPU_PRECISION = _FullPrecision(torch.backends.mkldnn.matmul)
 
 
 class TorchBackend(ArrayBackend):
@@ -48,13 +66,12 @@ class TorchBackend(ArrayBackend):
 
     @contextmanager
     def scope(self) -> Iterator[None]:
-        library = torch.backends.cuda if self.on_gpu else torch.backends.mkldnn
         with ExitStack() as stack:
             # Autograd must work even where the caller has turned it off.
             stack.enter_context(torch.inference_mode(False))
             stack.enter_context(torch.enable_grad())
             stack.enter_context(torch.autocast(self.device[:4], enabled=False))
-            stack.enter_context(_full_precision(library.matmul))
+            stack.enter_context(_GPU_PRECISION if self.on_gpu else _CPU_PRECISION)
             if self.on_gpu:
                 stack.enter_context(torch.cuda.device(self.device))
                 # Keeps the backward pass in the thread that captures the graph.

@@ -2,11 +2,12 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 import triton
 
 from linbench.backends import triton_gradient, triton_gram
-from linbench.backends.data import Array, Data, Design, Frame, Layout, Native
+from linbench.backends.data import Array, Data, Design, Frame, Layout, Native, Pair
 from linbench.backends.torch_backend import TorchBackend
 from linbench.backends.triton_gradient import Tiles
 
@@ -34,9 +35,15 @@ class TritonBackend(TorchBackend):
         return {name: text for name, text in super().devices().items() if name != "cpu"}
 
     def gram(self, data: Data, frame: Frame, single: bool) -> Array:
-        if not {data.x.dtype, data.y.dtype} <= {torch.float32, torch.float64}:
+        if not _readable(data):
             return super().gram(data, frame, single)
         return self.to_host(triton_gram.gram(data, frame, single, self.processors))
+
+    def gram_product(self, data: Data, frame: Frame, vector: Pair, exact: bool) -> Pair:
+        if exact or len(vector[0]) > triton_gram.WIDEST_PRODUCT or not _readable(data):
+            return super().gram_product(data, frame, vector, exact)
+        product = self.to_host(triton_gram.gram_product(data, frame, vector[0], self.processors))
+        return product, np.zeros_like(product)
 
     def design(self, data: Data, layout: Layout) -> Native:
         if layout.walk != "whole":
@@ -71,6 +78,11 @@ class TritonBackend(TorchBackend):
         return triton_gradient.mean_gradient(
             Tiles(design.x, design.y, size, False), theta, size, self.processors, True, batch
         )[0]
+
+
+def _readable(data: Data) -> bool:
+    """Other types are converted by PyTorch, a block at a time."""
+    return {data.x.dtype, data.y.dtype} <= {torch.float32, torch.float64}
 
 
 def _in_tiles(values: torch.Tensor, length: int) -> torch.Tensor:

@@ -94,7 +94,9 @@ def gram(backend, rows, width, dtype, by_columns=False, extras=False):
     if extras:
         weights, low = empty(rows, dtype=torch.float64), torch.empty_like(x, dtype=torch.float64)
         data = data._replace(weights=weights, low=low)
-    triton_gram.gram(data, Frame(*np.ones((2, width + 1))), dtype == torch.float32, PROCESSORS)
+    frame = Frame(*np.ones((2, width + 1)))
+    triton_gram.gram(data, frame, dtype == torch.float32, PROCESSORS)
+    triton_gram.gram_product(data, frame, np.ones(width + 2), PROCESSORS)
 
 
 def cases():

@@ -15,7 +15,7 @@ if not torch.cuda.is_available():
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes  # noqa: E402
 
 import linbench  # noqa: E402
-from linbench.backends import registry, torch_loop  # noqa: E402
+from linbench.backends import registry, torch_backend, torch_loop  # noqa: E402
 from linbench.model.fitting import prepare  # noqa: E402
 
 aten = torch.ops.aten
@@ -240,3 +240,18 @@ def test_the_stand_in_refuses_what_a_graph_would(step):
     values = torch.zeros(1)
     with pytest.raises(AssertionError):
         Tape().record(lambda: step(values))
+
+
+@pytest.mark.parametrize("holder", [torch.backends, torch.backends.cuda.matmul])
+def test_tf32_is_off_until_the_last_fit_ends_and_then_as_the_caller_left_it(holder):
+    matmul, guard = torch.backends.cuda.matmul, torch_backend._GPU_PRECISION
+    holder.fp32_precision = "tf32"
+    try:
+        with guard:
+            with guard:
+                assert matmul.fp32_precision == "ieee"
+            assert matmul.fp32_precision == "ieee"
+        assert matmul.fp32_precision == "tf32"
+    finally:
+        holder.fp32_precision = "none"
+    assert matmul.fp32_precision == "none"

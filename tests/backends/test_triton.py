@@ -159,6 +159,8 @@ VIEWS = {
 def test_the_gram_matrix_of_small_integers_is_exact(monkeypatch, view, features, single):
     monkeypatch.setattr(triton_gram, "RUN_ROWS", 32)
     monkeypatch.setattr(triton_gram, "_WARPS_PER_PROCESSOR", 2)
+    monkeypatch.setattr(triton_gram, "_PRODUCT_WARPS", 1)
+    monkeypatch.setattr(triton_gram, "WIDEST_PRODUCT", 64)
     backend, random = registry.load("triton"), np.random.default_rng(features)
     values = VIEWS[view](torch.tensor(random.integers(-9, 10, (70, features + 2)) * 1.0))
     roots, low = random.integers(1, 4, 70), random.integers(-1, 2, (70, features)) / 2
@@ -167,19 +169,23 @@ def test_the_gram_matrix_of_small_integers_is_exact(monkeypatch, view, features,
     columns = np.array(values.tolist()) + np.pad(low, ((0, 0), (0, 2)))
     z = np.column_stack([np.ones(70), columns * frame.scale - frame.shift]) * roots[:, None]
     assert (backend.gram(data, frame, single) == z.T @ z).all()
+    vector = random.integers(-2, 3, features + 3) * 1.0
+    product = backend.gram_product(data, frame, (vector, 0 * vector), False)
+    assert (sum(product) == z.T @ z @ vector).all()
 
 
 @interpreted
 def test_offsets_go_past_32_bits(tmp_path):
-    """Three rows and two columns, far apart in a file that is almost all holes."""
-    file = np.memmap(tmp_path / "sparse", np.float32, "w+", shape=2**32 + 2**31)
+    """A few rows or columns, far apart in a file that is almost all holes."""
+    file = np.memmap(tmp_path / "sparse", np.float32, "w+", shape=3 * 2**30 + 8)
+    (tmp_path / "sparse").unlink()
     for strides in (2**30 + 1, 1), (1, 2**30 + 1):
         values = torch.from_numpy(file).as_strided((4, 4), strides)
         values.copy_(torch.arange(16.0).reshape(4, 4))
         data, frame = Data(values[:, :3], values[:, 3:]), Frame(np.ones(4), np.zeros(4))
         z = np.column_stack([np.ones(4), np.arange(16.0).reshape(4, 4)])
         assert (registry.load("triton").gram(data, frame, False) == z.T @ z).all()
-    # The last of three batches starts 2**31 rows in, as far as the kernel can tell.
+    # A batch that starts 2**31 rows in.
     x = torch.from_numpy(file)
     x[2**31 : 2**31 + 2] = torch.tensor([2.0, 4.0])
     tiles, batch = triton_gradient.Tiles(x, x, 2, False), torch.tensor(2.0**30)
@@ -218,10 +224,10 @@ def compiled(tmp_path_factory):
 
 
 def test_every_kernel_compiles_without_atomics_or_tf32(compiled):
-    names = {"_gradient_kernel", "_misfits_kernel", "_mean_kernel", "_gram_kernel"}
+    names = {f"_{name}_kernel" for name in ("gradient", "misfits", "mean", "gram", "product")}
     assert {one["kernel"] for one in compiled} == names
     assert not [one for one in compiled if one["atomics"] or one["tf32"]]
-    # What a program may have on the smallest GPUs that Triton supports.
+    # What a program may have on a desktop GPU since Ampere.
     assert max(one["shared_bytes"] for one in compiled) <= 99 * 1024
 
 

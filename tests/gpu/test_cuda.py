@@ -187,10 +187,11 @@ def test_sums_are_the_same_every_time(backend, options):
 
 @on_pytorch
 @pytest.mark.parametrize("solver", ["direct", "gd", "cd"])
-def test_the_callers_tf32_is_neither_used_nor_changed(backend, solver, monkeypatch):
+def test_the_callers_tf32_is_neither_used_nor_changed(backend, solver, request):
     X, y = problem(20_001, 63)
     expected = linbench.fit(X, y, solver, dtype="float32", **backend)
-    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
+    request.addfinalizer(lambda: setattr(torch.backends.cuda.matmul, "fp32_precision", "none"))
+    torch.backends.cuda.matmul.fp32_precision = "tf32"
     assert (linbench.fit(X, y, solver, dtype="float32", **backend).theta == expected.theta).all()
     assert torch.backends.cuda.matmul.fp32_precision == "tf32"
 
