@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +21,7 @@ class ArrayBackend(Backend):
     columns by rows: with few features, that keeps the long axis innermost.
     """
 
-    xp: ClassVar[Any]
+    xp: Any
     block_elements = 2**16
 
     def cast(self, array: Native, dtype: str) -> Native:
@@ -113,7 +113,7 @@ class ArrayBackend(Backend):
 
     def gram_product(self, data: Data, frame: Frame, vector: Pair, exact: bool) -> Pair:
         kernel = self.kernel(self._block_exact_product if exact else self._block_product)
-        padded, vector = self._padded(frame), self._on_device(*vector)  # type: ignore[assignment]
+        padded, vector = self._padded(frame), self._on_device(*vector)
         products = (kernel(block, *padded, vector) for block in self._blocks(data, 2**21))
         return add_up((self.to_host(high), self.to_host(low)) for high, low in products)
 

@@ -80,7 +80,10 @@ class Backend(ABC):
     def guess_frame(self, data: Data) -> Frame:
         """A frame from a few rows. The solver checks it, and surveys all rows if it is poor."""
         step = len(data.x) // _SAMPLE_ROWS + 1
-        sample = np.hstack([self.to_host(data.x[::step]), self.to_host(data.y[::step])])
+        return self.frame_of(self.to_host(data.x[::step]), self.to_host(data.y[::step]))
+
+    def frame_of(self, x: Array, y: Array) -> Frame:
+        sample = np.hstack([x, y])
         scale = power_of_two_scale(np.abs(sample).max(axis=0))
         sample *= scale
         # Measured from one row, so that a constant column's shift is exactly its value.

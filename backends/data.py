@@ -21,7 +21,13 @@ class Data(NamedTuple):
     low: Native | None = None  # what rounding took from x, when x holds powers
 
     def take(self, rows: Any) -> "Data":
-        return Data(*(None if part is None else part[rows] for part in self))
+        return Data(*(None if part is None else _rows_of(part, rows) for part in self))
+
+
+def _rows_of(array: Native, rows: Any) -> Native:
+    gathers = isinstance(array, np.ndarray) and isinstance(rows, np.ndarray)
+    # Several times faster than indexing, but it would first copy an array in another order.
+    return array.take(rows, 0) if gathers and array.flags.c_contiguous else array[rows]
 
 
 class Frame(NamedTuple):
@@ -65,6 +71,11 @@ class Design(NamedTuple):
     rows: int
 
 
+def binary_exponents(values: Array) -> NDArray[np.int32]:
+    """For each value, the power of two just above it; zero for zero."""
+    return np.frexp(values)[1]
+
+
 def power_of_two_scale(magnitude: Array) -> Array:
     """The power of two that brings each magnitude to about one; one for zero."""
-    return np.ldexp(1.0, np.minimum(-np.frexp(magnitude)[1], 1023))
+    return np.ldexp(1.0, np.minimum(-binary_exponents(magnitude), 1023))

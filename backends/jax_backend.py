@@ -73,11 +73,11 @@ class JaxBackend(ArrayBackend):
         return self._kernels[method.__name__]
 
     def join(self, blocks: Iterator[Native], rows: int, by_rows: bool) -> tuple[Native, Native]:
-        return _join(list(blocks), rows, by_rows)  # type: ignore[no-any-return]
+        return _join(list(blocks), rows, by_rows)
 
     def advance(self, method: Method, design: Design, plan: Plan, state: State) -> State:
         # The data is an argument: XLA would fold a captured array into a constant.
-        return self.kernel(super().advance, 0)(method, design, plan, state)  # type: ignore[no-any-return]
+        return self.kernel(super().advance, 0)(method, design, plan, state)
 
     def mean_gradient(self, x: Native, y: Native, rows: Any, theta: Native) -> tuple[Native, Any]:
         loss, gradient = jax.value_and_grad(_half_mean_square)(theta, x, y, rows)

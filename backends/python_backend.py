@@ -93,7 +93,7 @@ class PythonBackend(Backend):
 
     def triangle(self, data: Data, frame: Frame) -> Array:
         """Householder reflections, one for each column."""
-        remaining, upper = _framed(data, frame), []
+        remaining, upper = _framed(data, frame), list[Vector]()
         while remaining and remaining[0]:
             length = math.hypot(*remaining[0])
             if length:

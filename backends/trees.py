@@ -24,4 +24,4 @@ def merge_as_tree(merge: Callable[[T, T], T], items: Iterable[T]) -> T:
 
 def stack_triangles(triangles: Iterable[Array]) -> Array:
     """The R factor of all rows from that of each block: a tall-skinny QR."""
-    return merge_as_tree(lambda a, b: np.linalg.qr(np.vstack([a, b]), "r"), triangles)
+    return merge_as_tree(lambda a, b: np.asarray(np.linalg.qr(np.vstack([a, b]), "r")), triangles)

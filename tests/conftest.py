@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +8,10 @@ import pytest
 from hypothesis import settings
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+# Triton reads this when it is imported. With no GPU, its kernels run in its interpreter.
+if not shutil.which("nvidia-smi"):
+    os.environ["TRITON_INTERPRET"] = "1"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -28,7 +33,7 @@ def cli(tmp_path):
         return subprocess.run(
             [sys.executable, "-m", "linbench", *map(str, arguments)],
             **{"cwd": tmp_path, "capture_output": True, "text": True, "timeout": 600, **options},
-            env={**os.environ, **(env or {})},
+            env={**os.environ, "TRITON_INTERPRET": "0", **(env or {})},
         )
 
     return run

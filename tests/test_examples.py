@@ -18,7 +18,8 @@ def example(tmp_path, monkeypatch, capsys):
         monkeypatch.chdir(tmp_path)
         monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
         runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
-        *lines, wrote = capsys.readouterr().out.splitlines()
+        lines = capsys.readouterr().out.splitlines()
+        (wrote,) = [line for line in lines if line.startswith("wrote ")]
         assert (tmp_path / wrote.removeprefix("wrote ")).stat().st_size > 1000
         pairs = (line.strip().partition(": ")[::2] for line in lines)
         return {label: json.loads(text) if text[:1] == "[" else text for label, text in pairs}

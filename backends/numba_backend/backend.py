@@ -1,6 +1,5 @@
 """The Numba backend's host side: sizes the work, and calls the compiled kernels."""
 
-from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
@@ -10,7 +9,7 @@ from numba import types
 
 from linbench.backends.data import Array, Data, Design, Frame, Layout, Native, Pair
 from linbench.backends.extended import add_up
-from linbench.backends.numba_backend import loop, passes, simd, threads
+from linbench.backends.numba_backend import host, loop, passes, simd, threads
 from linbench.backends.numba_backend.compiling import compile_entry
 from linbench.backends.numba_backend.gradients import REGISTERS_PER_TILE, Batches, Tiles
 from linbench.backends.numba_backend.packing import aligned_zeros
@@ -35,7 +34,9 @@ def _signature_of_data(x: np.dtype, y: np.dtype) -> Any:
 _kernels: dict[tuple[Any, ...], Any] = {}
 
 
-def _run_pass(kernel: Any, data: Data, arguments: tuple[Any, ...], parts: int, variant: Any = None) -> None:
+def _run_pass(
+    kernel: Any, data: Data, arguments: tuple[Any, ...], parts: int, variant: Any = None
+) -> None:
     """`variant` must tell apart the calls whose `arguments` differ in type."""
     x, y, weights, low = data
     key = kernel, x.dtype, y.dtype, variant
@@ -74,6 +75,11 @@ class NumbaBackend(NumpyBackend):
     def version(cls) -> str:
         return str(numba.__version__)
 
+    compile = staticmethod(host.compiled)
+
+    def frame_of(self, x: Array, y: Array) -> Frame:
+        return Frame(*self.compile(host.frame_of)(x, y))
+
     def gram(self, data: Data, frame: Frame, single: bool) -> Array:
         columns, like = len(frame.scale) + 1, _SINGLE if single else _DOUBLE
         width = columns + passes.GRAM_PADDING
@@ -83,7 +89,7 @@ class NumbaBackend(NumpyBackend):
         grams = np.zeros((parts, width, width))
         height = _tile_height(len(data.x), columns, like.itemsize, 2048 // like.itemsize)
         _run_pass(passes.gram_parts, data, (*frame, like, height, grams), parts, single)
-        return self.compile(passes.gather_gram)(grams, columns)  # type: ignore[no-any-return]
+        return self.compile(passes.gather_gram)(grams, columns)
 
     def gram_product(self, data: Data, frame: Frame, vector: Pair, exact: bool) -> Pair:
         columns, parts = len(frame.scale) + 1, min(_parts(data), 64)

@@ -40,11 +40,13 @@ def callable_from_numba(function: F) -> F:
     return function
 
 
-def compile_entry(function: Any, signature: tuple[Any, ...], label: str = "", **flags: bool) -> Any:
+def compile_checked(
+    function: Any, signature: tuple[Any, ...], label: str = "", **flags: bool
+) -> Any:
     """Machine code for `function`, from the disk cache if it is there.
 
-    The result does not check its arguments' types. Each signature gets cache files of its own,
-    as processes that add to one index at once can be handed each other's code.
+    Each signature gets cache files of its own, as processes that add to one index at once can
+    be handed each other's code.
     """
     types_digest = hashlib.sha256(repr(signature).encode()).hexdigest()[:8]
     clone = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
@@ -55,5 +57,11 @@ def compile_entry(function: Any, signature: tuple[Any, ...], label: str = "", **
     except RuntimeError:  # nowhere to write
         dispatcher = njit(**options)(clone)
     dispatcher.compile(signature)
-    _OWNERS.append(dispatcher)
-    return dispatcher.overloads[signature].entry_point
+    dispatcher.disable_compile()
+    return dispatcher
+
+
+def compile_entry(function: Any, signature: tuple[Any, ...], label: str = "", **flags: bool) -> Any:
+    """As `compile_checked`, but quicker to call: it does not check its arguments' types."""
+    _OWNERS.append(compile_checked(function, signature, label, **flags))
+    return _OWNERS[-1].overloads[signature].entry_point

@@ -158,4 +158,7 @@ def _gradient_from(sum_share: Any, kind: Any) -> Any:
     return gradient
 
 
-GRADIENTS = {Tiles: _gradient_from(_sum_tiles, Tiles), Batches: _gradient_from(_sum_batches, Batches)}
+GRADIENTS = {
+    Tiles: _gradient_from(_sum_tiles, Tiles),
+    Batches: _gradient_from(_sum_batches, Batches),
+}

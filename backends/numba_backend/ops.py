@@ -19,7 +19,7 @@ repeat, sweep = inlined(control.repeat), inlined(control.sweep)
 
 
 def gradient(design: Any, theta: Array, out: Array) -> tuple[Array, float]:
-    return GRADIENTS[type(design)](design, theta, out)  # type: ignore[no-any-return]
+    return GRADIENTS[type(design)](design, theta, out)
 
 
 overload(gradient, jit_options=INLINED, strict=False)(
@@ -42,7 +42,7 @@ def _short_dot(a: Array, b: Array) -> float:
     total = a.dtype.type(0)
     for index in range(len(a)):
         total += a[index] * b[index]
-    return total  # type: ignore[no-any-return]
+    return total
 
 
 @inlined
@@ -76,7 +76,7 @@ def residual(design: Design, theta: Array, out: Array) -> Array:
 
 @inlined
 def column_dot(design: Design, column: int, residual: Array) -> float:
-    return dot(design.x[column], residual) / design.rows  # type: ignore[no-any-return]
+    return dot(design.x[column], residual) / design.rows
 
 
 @inlined

@@ -96,7 +96,7 @@ def _dot(tile: Array, at: int, other: Array, rows: int) -> float:
     a = b = simd.splat(tile, 0.0)
     for row in range(0, rows, simd.lanes(tile)):
         a, b = b, simd.fma(simd.load(tile, at + row), simd.load(other, row), a)
-    return simd.total(a + b)  # type: ignore[no-any-return]
+    return simd.total(a + b)
 
 
 def product_parts(
@@ -169,7 +169,9 @@ def exact_product_parts(
             if len(low):
                 pack_columns(low, start, count, scale, unshifted, lows[pitch:], pitch)
             for row in range(rows):
-                row_weights[row] = weights[start + row] if len(weights) and row < count else tile[row]
+                row_weights[row] = (
+                    weights[start + row] if len(weights) and row < count else tile[row]
+                )
             for row in range(0, rows, width):
                 weight = simd.load(row_weights, row)
                 _exact_rows(tile, lows, row, pitch, shifts, vector, weight, lane_sums)
@@ -214,11 +216,14 @@ def arrange_parts(
 
 
 def gather_gram(grams: Array, columns: int) -> Array:
-    """The whole symmetric matrix from the parts' lower triangles, which it adds as a tree."""
-    flat, parts = grams.reshape(len(grams), -1), len(grams)
-    while parts > 1:
-        half = parts // 2
-        flat[:half] += flat[parts - half : parts]
-        parts -= half
-    lower = np.tril(grams[0, :columns, :columns])
-    return lower + np.tril(lower, -1).T
+    """The whole symmetric matrix from the parts' lower triangles, added with compensation."""
+    gram, errors = np.zeros((columns, columns)), np.zeros(columns)
+    for j in range(columns):
+        for part in range(len(grams)):
+            for i in range(j + 1):
+                gram[j, i], error = extended.two_sum(gram[j, i], grams[part, j, i])
+                errors[i] += error
+        for i in range(j + 1):
+            gram[i, j] = gram[j, i] = gram[j, i] + errors[i]
+            errors[i] = 0.0
+    return gram

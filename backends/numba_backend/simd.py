@@ -95,7 +95,9 @@ def lanes(_: Any, array: Any) -> Typed:
 def load(_: Any, array: Any, position: Any) -> Typed:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kind = context.get_value_type(signature.return_type)
-        address = builder.bitcast(_address(context, builder, signature, arguments), kind.as_pointer())
+        address = builder.bitcast(
+            _address(context, builder, signature, arguments), kind.as_pointer()
+        )
         return builder.load(address, align=4)
 
     return _register(array.dtype)(array, types.intp), generate
@@ -107,8 +109,12 @@ def store(_: Any, array: Any, position: Any, vector: Any) -> Typed:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         kind, value = context.get_value_type(Vector(array.dtype, vector.size)), arguments[2]
-        address = builder.bitcast(_address(context, builder, signature, arguments), kind.as_pointer())
-        builder.store(value if value.type == kind else builder.fptrunc(value, kind), address, align=4)
+        address = builder.bitcast(
+            _address(context, builder, signature, arguments), kind.as_pointer()
+        )
+        builder.store(
+            value if value.type == kind else builder.fptrunc(value, kind), address, align=4
+        )
 
     return types.void(array, types.intp, vector), generate
 
@@ -199,7 +205,9 @@ def prefetch(_: Any, array: Any, position: Any) -> Typed:
     """Start fetching an element's cache line. Any position is safe."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = builder.bitcast(_address(context, builder, signature, arguments), cgutils.voidptr_t)
+        address = builder.bitcast(
+            _address(context, builder, signature, arguments), cgutils.voidptr_t
+        )
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INDEX, _INDEX, _INDEX])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(function, [address, _INDEX(0), _INDEX(2), _INDEX(1)])

@@ -8,6 +8,8 @@ from functools import cache
 
 import numba
 
+from linbench.backends import thread_limit
+
 # Numba's fallback threading layer aborts when two threads enter parallel code at once.
 parallel_lock = threading.Lock()
 _forked = False
@@ -32,7 +34,8 @@ def count(elements: int, elements_per_thread: int) -> int:
     """How many threads a job repays. OpenMP kills a forked child that starts any."""
     if elements < 2 * elements_per_thread or _forked:
         return 1
-    return min(int(numba.get_num_threads()), elements // elements_per_thread)
+    most = min(thread_limit.current.get(), elements // elements_per_thread)
+    return 1 if most == 1 else min(int(numba.get_num_threads()), most)
 
 
 def share(task: Callable[[int, int], object], parts: int, threads: int) -> None:

@@ -40,7 +40,9 @@ def _batch_step(run: Run, position: Any, state: State) -> State:
     slowdown = plan.decay * (state.epoch // 2 + 1)
     rate = plan.rate / ops.choose(slowdown > 1, slowdown, 1.0)
     gradient = ops.batch_gradient(run.design, index, state.theta, state.gradient)
-    return ops.update(rules.plain, run, rate, measured(state, gradient, state.residual, state.cost))
+    return ops.update(
+        rules.stochastic, run, rate, measured(state, gradient, state.residual, state.cost)
+    )
 
 
 def batch_epoch(run: Run, state: State) -> State:

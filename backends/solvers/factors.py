@@ -45,12 +45,13 @@ def standardise(
     """Ridge, norms, the count of varying columns, and the normal matrix with a unit diagonal."""
     ridge = (np.sqrt(l2) * scale[:features]) ** 2
     norms = np.sqrt(variance[:features] + ridge)
-    varying = np.count_nonzero(norms)
+    varying = int(np.count_nonzero(norms))
     norms += norms == 0
     shown = features if covariance.shape[0] == covariance.shape[1] else 0
-    matrix = covariance[:shown, :shown] / norms[:shown]
-    matrix /= norms[:shown].reshape(-1, 1)
-    np.fill_diagonal(matrix, 1.0)
+    inverse = 1 / norms[:shown]
+    matrix = covariance[:shown, :shown] * inverse * inverse.reshape(shown, 1)
+    for column in range(shown):
+        matrix[column, column] = 1.0
     return ridge, norms, varying, matrix
 
 

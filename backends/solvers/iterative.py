@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from linbench.backends.data import Array, Native
-from linbench.backends.solvers import epochs, tuning
+from linbench.backends.solvers import epochs, support, tuning
 from linbench.backends.solvers.problem import Problem
 from linbench.backends.solvers.settings import Settings, Snapshot
 from linbench.backends.solvers.state import (
@@ -67,14 +67,14 @@ class Descent:
         self.method = Method(
             evaluate, epoch, Switches(rule, penalised, tested, inverse is not None)
         )
-        self.plan = self._plan(self._tune(batch_size), inverse)
+        self.plan = self._plan(batch_size, inverse)
         self.start = self._start()
         self.backend.wait(self.design)
 
     def _place(self, source: Source) -> tuple[Native, int]:
         problem, settings, rows = self.problem, self.settings, self.problem.moments.rows
         if settings.solver == "cd-gram":
-            return self.backend.square(*problem.gram, settings.dtype), rows
+            return self.backend.square(problem.gram, problem.target_products, settings.dtype), rows
         if settings.solver == "sgd":
             size = min(settings.batch_size or DEFAULT_BATCH_SIZE, rows)
             order = np.random.default_rng(settings.seed).permutation(rows)
@@ -86,7 +86,7 @@ class Descent:
         problem = self.problem
         if self.settings.l2 or not problem.moments.complete or self.least < 1e-6 * self.greatest:
             return None
-        return np.linalg.pinv(problem.gram[0], 1e-8, hermitian=True)
+        return np.linalg.pinv(problem.gram, 1e-8, hermitian=True).astype(np.float64)
 
     def _tune(self, batch_size: int) -> tuning.Tuning:
         settings = self.settings
@@ -97,7 +97,8 @@ class Descent:
         spike = self.backend.heaviest_row(self.design) / batch_size if self.batches > 1 else 0.0
         return tuning.derived(settings, self.least, self.greatest, self.batches, spike)
 
-    def _plan(self, tuned: tuning.Tuning, inverse: Array | None) -> Plan:
+    def _plan(self, batch_size: int, inverse: Array | None) -> Plan:
+        tuned = self._tune(batch_size)
         problem, settings, dtype = self.problem, self.settings, self.settings.dtype
         steps = np.full(problem.size, tuned.rate)
         if settings.learning_rate is None:
@@ -106,19 +107,25 @@ class Descent:
         if settings.stop_cost is not None:
             stop_cost = settings.stop_cost * problem.target_unit * problem.target_unit
         inverse = np.zeros((1, 1)) if inverse is None else inverse
+        relative, absolute = self._accuracy(self.least)
         return Plan(
-            0,
-            *map(float, (tuned.rate, tuned.decay, tuned.momentum, tuned.epsilon)),
-            *self._accuracy(self.least),
-            float(stop_cost),
-            problem.zero_cost,
-            tuned.growth,
-            self.batches,
-            *(
-                self.backend.vector(v, dtype)
-                for v in (steps, problem.l2, problem.low, problem.high)
-            ),
-            self.backend.square(inverse, np.zeros(len(inverse)), dtype),
+            until=0,
+            rate=float(tuned.rate),
+            decay=float(tuned.decay),
+            momentum=float(tuned.momentum),
+            epsilon=float(tuned.epsilon),
+            relative=relative,
+            absolute=absolute,
+            stop_cost=float(stop_cost),
+            zero_cost=problem.zero_cost,
+            growth=tuned.growth,
+            batches=self.batches,
+            fill=problem.moments.rows / (self.batches * batch_size),
+            steps=self.backend.vector(steps, dtype),
+            l2=self.backend.vector(problem.l2, dtype),
+            low=self.backend.vector(problem.low, dtype),
+            high=self.backend.vector(problem.high, dtype),
+            inverse=self.backend.square(inverse, np.zeros(len(inverse)), dtype),
         )
 
     def _accuracy(self, least: float) -> tuple[float, float]:
@@ -166,6 +173,21 @@ class Descent:
             return self.settings.epochs
         return tuning.epoch_limit(self.settings, least, self.greatest)
 
+    def _run_to(self, until: int, plan: Plan, state: State) -> State:
+        """Sparse coordinate descent with exact steps jumps ahead now and then, if it is slow."""
+        settings, every = self.settings, support.EPOCHS_BETWEEN_JUMPS
+        exact = self.coordinates and settings.learning_rate is None
+        if not (exact and settings.sparse and self.method.switches.tested):
+            return self._advance(plan._replace(until=until), state)
+        while True:
+            if state.epoch and state.epoch % every == 0 and state.status == RUNNING:
+                theta = support.jump(self.problem, self.backend.to_host(state.theta))
+                state = state._replace(theta=self.backend.vector(theta, settings.dtype))
+            stop = min(until, (state.epoch // every + 1) * every)
+            state = self._advance(plan._replace(until=stop), state)
+            if state.status != RUNNING or state.epoch >= until:
+                return state
+
     def solve(self) -> Outcome:
         settings, plan, state = self.settings, self.plan, self._initial_state()
         least, limit, history = self.least, self._limit(self.least), []
@@ -175,11 +197,10 @@ class Descent:
         until = 0 if watched else stretch
         while True:
             began = time.perf_counter()
-            state = self._advance(plan._replace(until=min(until, limit)), state)
+            state = self._run_to(min(until, limit), plan, state)
             ended = state.status != RUNNING or state.epoch >= limit
             if ended and settings.sparse and self.method.switches.tested:
-                support = self.backend.to_host(state.theta) != 0
-                found = self.problem.curvature(support)[0]
+                found = self.problem.curvature(self.backend.to_host(state.theta) != 0)[0]
                 if found < least * 0.99 and state.status in (RUNNING, CONVERGED):
                     least, limit = found, max(limit, self._limit(found))
                     relative, absolute = self._accuracy(least)

@@ -46,6 +46,7 @@ class Problem:
         self.low = self._of_slopes(np.full_like(l1, -_HUGE)) if settings.positive else -self.high
         squares = moments.variance * self._stretch * self._stretch + self._mean**2
         self.diagonal = self._of_slopes(squares[:-1], 1.0) + self.l2
+        self._means = self._of_slopes(self._mean[:-1], 1.0)
         self.zero_cost = float(squares[-1]) / 2
 
     def _of_slopes(self, values: Array, intercept: float = 0.0) -> Array:
@@ -62,7 +63,7 @@ class Problem:
         model = np.concatenate([[0.0], slopes, [-1.0]])
         model[0] = self.first_slope * theta[0] / self.gain[-1] - model[1:] @ self.offset
         intercept = units.framed_intercept(self.frame.shift, model, np.zeros_like(model))
-        return units.to_user(self.frame, intercept, slopes, 0)
+        return units.to_user(self.frame.scale, intercept, slopes, 0)
 
     def from_user(self, theta: Array) -> Array:
         model = units.to_frame(self.frame, theta if self.first_slope else np.append(0.0, theta))[0]
@@ -72,19 +73,39 @@ class Problem:
         return self._of_slopes(slopes, model[0] + model[1:] @ self.offset) * self.gain[-1]
 
     @cached_property
-    def gram(self) -> tuple[Array, Array]:
-        """`X'X / n` and `X'y / n` of the standardised design."""
-        mean = np.append(1.0, self._mean)
-        moments = np.outer(mean, mean)
-        moments[1:, 1:] += self.moments.covariance * self._stretch * self._stretch[:, None]
-        kept = slice(1 - self.first_slope, -1)
-        return moments[kept, kept], moments[kept, -1]
+    def gram(self) -> Array:
+        """`X'X / n` of the standardised design."""
+        stretch, first = self._stretch[:-1], self.first_slope
+        gram = np.zeros((self.size, self.size))
+        np.multiply(self.moments.covariance[:-1, :-1], stretch, out=gram[first:, first:])
+        gram[first:, first:] *= stretch[:, None]
+        if self.settings.standardize:
+            gram[:first, :first] = 1.0
+        else:
+            gram += np.outer(self._means, self._means)
+        return gram
+
+    @cached_property
+    def target_products(self) -> Array:
+        """`X'y / n` of the standardised design."""
+        centred = self.moments.covariance[:-1, -1] * self._stretch[:-1] * self._stretch[-1]
+        return self._of_slopes(centred) + self._means * self._mean[-1]
 
     @cached_property
     def _root(self) -> Array:
         """A matrix whose Gram matrix is that of the centred design."""
         triangle = centred_triangle(self.source, self.moments, self.settings.intercept)
         return np.pad(triangle * self._stretch[:-1], ((0, 0), (self.first_slope, 0)))
+
+    def hessian(self, columns: np.ndarray) -> Array:
+        """Of the cost over the columns marked, the ridge included."""
+        if self.moments.complete:
+            hessian = self.gram.compress(columns, 0).compress(columns, 1)
+        else:
+            root = np.vstack([self._means[columns], self._root[:, columns]])
+            hessian = root.T @ root
+        hessian.flat[:: len(hessian) + 1] += self.l2[columns]
+        return hessian
 
     def curvature(self, columns: np.ndarray) -> tuple[float, float]:
         """The least and greatest curvature over `columns`, dependent directions aside."""
@@ -93,14 +114,14 @@ class Problem:
             return 1.0, 1.0
         l2 = self.l2[columns]
         if self.moments.complete:
-            hessian = self.gram[0][np.ix_(columns, columns)] + np.diag(l2)
+            hessian = self.hessian(columns)
             if not np.isfinite(hessian).all():
                 return 0.0, np.inf
             values = np.linalg.eigvalsh(hessian)
             if values[0] > _RESOLVED * values[-1]:
                 return float(values[0]), float(values[-1])
         centred = self._root[:, columns]
-        means = self._of_slopes(self._mean[:-1], 1.0)[columns]
+        means = self._means[columns]
         singular = np.linalg.svd(np.vstack([means, centred]), compute_uv=False)
         greatest = float(singular[0] ** 2 + l2.max())
         if self.settings.l2:
@@ -108,5 +129,5 @@ class Problem:
         # The rank is judged as `direct` judges it, on standardised columns.
         norms = np.linalg.norm(centred, axis=0)
         standardised = np.linalg.svd(centred[:, norms > 0] / norms[norms > 0], compute_uv=False)
-        rank = np.count_nonzero(standardised > RANK_THRESHOLD) + bool(means.any())
+        rank = int(np.count_nonzero(standardised > RANK_THRESHOLD)) + bool(means.any())
         return float(singular[min(rank, len(singular)) - 1] ** 2), greatest

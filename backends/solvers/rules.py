@@ -24,14 +24,20 @@ def plain(run: Run, rate: Any, element: Any, penalty: Any) -> Any:
     return theta - rate * slope, first, second
 
 
-def _smooth_slope(run: Run, theta: Any, slope: Any, l2: Any) -> Any:
-    return slope + l2 * theta if run.switches.penalised else slope
+def stochastic(run: Run, rate: Any, element: Any, penalty: Any) -> Any:
+    """A short last batch leaves an epoch less data, so the ridge must be lighter to match."""
+    theta, slope, first, second = element
+    return theta - rate * _smooth_slope(run, theta, slope, penalty[0], run.plan.fill), first, second
+
+
+def _smooth_slope(run: Run, theta: Any, slope: Any, l2: Any, share: Any) -> Any:
+    return slope + share * l2 * theta if run.switches.penalised else slope
 
 
 def heavy_ball(run: Run, rate: Any, element: Any, penalty: Any) -> Any:
     """Polyak (1964), in the form that `torch.optim.SGD` uses."""
     theta, slope, velocity, second = element
-    velocity = run.plan.momentum * velocity + _smooth_slope(run, theta, slope, penalty[0])
+    velocity = run.plan.momentum * velocity + _smooth_slope(run, theta, slope, penalty[0], 1.0)
     return theta - rate * velocity, velocity, second
 
 
@@ -39,7 +45,7 @@ def adam(run: Run, rates: Any, element: Any, penalty: Any) -> Any:
     """Kingma and Ba (2015), with the bias corrections already in `rates`."""
     theta, slope, first, second = element
     rate, second_correction = rates
-    slope = _smooth_slope(run, theta, slope, penalty[0])
+    slope = _smooth_slope(run, theta, slope, penalty[0], 1.0)
     first = first + (1 - run.plan.momentum) * (slope - first)
     second = _ADAM_SECOND * second + (1 - _ADAM_SECOND) * slope * slope
     size = second**0.5 / second_correction + run.plan.epsilon

@@ -38,6 +38,7 @@ class Plan(NamedTuple):
     zero_cost: float  # the cost at theta = 0
     growth: float  # a cost this many times its start means divergence
     batches: int
+    fill: float  # the mean batch's share of a full one
     steps: Native  # each coordinate's rate
     l2: Native
     low: Native  # low and high bound the penalty's slope at zero: -l1 and l1,

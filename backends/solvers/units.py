@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from linbench.backends.data import Array, Frame, Pair
+from linbench.backends.data import Array, Frame, Pair, binary_exponents
 from linbench.backends.errors import InputError
 from linbench.backends.extended import add, multiply
 from linbench.backends.solvers.moments import Moments
@@ -31,23 +31,24 @@ def framed_intercept(shift: Array, high: Array, low: Array) -> float:
     return float(total[0] + total[1])
 
 
-def exponents(frame: Frame, features: int, target: int) -> tuple[np.ndarray, int]:
+def exponents(scale: Array, features: int, target: int) -> tuple[np.ndarray, int]:
     """The powers of two that take the slopes and the intercept to the caller's units."""
-    powers = np.frexp(frame.scale)[1]
+    powers = binary_exponents(scale)
     return powers[:features] - powers[features + target], 1 - int(powers[features + target])
 
 
-def to_user(frame: Frame, intercept: float, slopes: Array, target: int) -> Array:
+def to_user(scale: Array, intercept: float, slopes: Array, target: int) -> Array:
     """Theta in the caller's units, the intercept first."""
-    slope_powers, intercept_power = exponents(frame, len(slopes), target)
+    slope_powers, intercept_power = exponents(scale, len(slopes), target)
     theta = np.empty(len(slopes) + 1)
-    theta[0], theta[1:] = np.ldexp(intercept, intercept_power), np.ldexp(slopes, slope_powers)
+    theta[0] = np.ldexp(intercept, intercept_power)
+    np.ldexp(slopes, slope_powers, theta[1:])
     return theta
 
 
 def to_frame(frame: Frame, theta: Array) -> Pair:
     """The model vector of a single target's `theta`, the intercept first."""
-    slope_powers, intercept_power = exponents(frame, len(theta) - 1, 0)
+    slope_powers, intercept_power = exponents(frame.scale, len(theta) - 1, 0)
     high = np.hstack([0.0, np.ldexp(theta[1:], -slope_powers), -1.0])
     high[0], low = np.ldexp(theta[0], -intercept_power), np.zeros_like(high)
     high[0] = framed_intercept(-frame.shift, high, low)

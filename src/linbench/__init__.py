@@ -6,15 +6,16 @@ from typing import TYPE_CHECKING, Any
 from linbench.backends.errors import FitError, InputError
 
 if TYPE_CHECKING:
-    from linbench.backends.partitioned import Partitions
     from linbench.bench.session import load
     from linbench.model.estimator import LinearRegression
     from linbench.model.fitting import fit
+    from linbench.model.folds import hold_out
     from linbench.model.inference import uncertainty
+    from linbench.model.partitions import Partitions
     from linbench.model.plots import plot
     from linbench.model.result import Fit
     from linbench.model.scoring import metrics, score
-    from linbench.model.validation import cross_validate, hold_out
+    from linbench.model.validation import cross_validate
 
 __all__ = [
     "Fit",
@@ -36,10 +37,10 @@ __all__ = [
 _HOMES = {
     "Fit": "model.result",
     "LinearRegression": "model.estimator",
-    "Partitions": "backends.partitioned",
+    "Partitions": "model.partitions",
     "cross_validate": "model.validation",
     "fit": "model.fitting",
-    "hold_out": "model.validation",
+    "hold_out": "model.folds",
     "load": "bench.session",
     "metrics": "model.scoring",
     "plot": "model.plots",

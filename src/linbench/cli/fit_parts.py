@@ -1,15 +1,18 @@
 """Rows that live in parts on a Dask cluster: counting them off, and sampling them for a plot."""
 
+import operator
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import distributed
 import numpy as np
 
 from linbench import Fit, Partitions
+from linbench.backends.data import Data
 from linbench.cli.fit_progress import Progress
 
 _SAMPLE_ROWS = 200_000
@@ -40,16 +43,11 @@ def counted(parts: Partitions, client: Any, progress: Progress) -> Partitions:
 def sample(parts: Partitions, fit: Fit) -> Rows:
     """A bounded number of rows, each drawn with the same chance."""
     share = min(_SAMPLE_ROWS, _SAMPLE_VALUES / len(fit.coef)) / fit.rows
-    client = distributed.get_client()
-    tasks = [
-        client.submit(_draw, load, share, (fit.options.seed, at, 1), pure=False)
-        for at, load in enumerate(parts.loaders)
-    ]
-    X, y = map(np.concatenate, zip(*client.gather(tasks), strict=True))
+    drawn = parts.reduce(partial(_draw, share, fit.options.seed), operator.add)
+    X, y = map(np.concatenate, zip(*drawn, strict=True))
     return X, y
 
 
-def _draw(load: Callable[[], Rows], share: float, seed: tuple[int, ...]) -> Rows:
-    X, y = load()
-    kept = np.random.default_rng(seed).random(len(y)) < share
-    return X[kept], y[kept]
+def _draw(share: float, seed: int, data: Data, index: int) -> list[Rows]:
+    kept = np.random.default_rng([seed, 3, index]).random(len(data.x)) < share
+    return [(data.x[kept], data.y[kept, 0])]

@@ -14,7 +14,7 @@ from linbench.backends.solvers.iterative import Descent, Outcome
 from linbench.backends.solvers.settings import Snapshot
 from linbench.backends.solvers.units import require_finite
 from linbench.backends.source import Source
-from linbench.model import choice, inputs, placing
+from linbench.model import choice, inputs, placing, splitting
 from linbench.model.options import Options
 from linbench.model.result import Fit
 
@@ -114,24 +114,24 @@ class Prepared:
 
 def prepare(X: Any, y: Any, *, sample_weight: Any = None, **options: Any) -> Prepared:
     """The first half of `fit`: move the data and standardise it."""
-    return _prepare(X, y, sample_weight, Options(**options))
-
-
-def _prepare(X: Any, y: Any, sample_weight: Any, options: Options) -> Prepared:
-    source, solver = placing.place(X, y, sample_weight, options)
+    checked = Options(**options)
+    source, solver = placing.place(X, y, sample_weight, checked)
     inputs.require_one_target(source.targets)
-    return Prepared(source, solver, options)
+    return Prepared(source, solver, checked)
 
 
-def fit_targets(X: Any, y: Any, sample_weight: Any, options: Options) -> list[Fit]:
-    """A fit for each column of `y`. `direct` shares one pass among them."""
+def fit_each(X: Any, y: Any, sample_weight: Any, options: Options, several: bool) -> list[Fit]:
+    """A fit for each column of `y`, if `several` are allowed. `direct` shares its passes."""
     began = time.perf_counter()
-    if options.chosen_solver() == "direct":
-        fits = Prepared(*placing.place(X, y, sample_weight, options), options).solve_each()
-    else:
-        columns = inputs.matrix("y", y).T
-        fits = [_prepare(X, column, sample_weight, options).solve() for column in columns]
-    choice.record(fits[0].backend, fits[0].solver, options.dtype, time.perf_counter() - began)
+    with placing.cluster_for(X, options):
+        source, solver = placing.place(X, y, sample_weight, options)
+        if not several:
+            inputs.require_one_target(source.targets)
+        if solver != "direct" and source.targets > 1:
+            columns = (y if splitting.is_lazy(y) else inputs.matrix("y", y)).T
+            return [fit_each(X, column, sample_weight, options, False)[0] for column in columns]
+        fits = Prepared(source, solver, options).solve_each()
+    choice.record(source.backend.name, solver, options.dtype, time.perf_counter() - began)
     return fits
 
 
@@ -165,7 +165,8 @@ def fit(
     """Minimise `mean((b + X w - y)**2) / 2 + l1 * |w|_1 + l2 / 2 * |w|**2` over `b` and `w`.
 
     Args:
-        X: Rows by features, or a flat list for one feature. It is never changed.
+        X: Rows by features, or a flat list for one feature. It is never changed. A Dask
+            array or DataFrame, or `Partitions`, is fitted on a cluster.
         y: One value for each row.
         solver: auto, direct, gd, sgd, momentum, adam, cd or cd-gram.
         backend: auto, python, numpy, numba, jax, torch, triton or dask.
@@ -195,7 +196,4 @@ def fit(
     """
     arguments = dict(locals())
     del arguments["X"], arguments["y"], arguments["sample_weight"]
-    began = time.perf_counter()
-    result = _prepare(X, y, sample_weight, Options(**arguments)).solve()
-    choice.record(result.backend, result.solver, result.options.dtype, time.perf_counter() - began)
-    return result
+    return fit_each(X, y, sample_weight, Options(**arguments), False)[0]

@@ -90,9 +90,7 @@ def _weights(values: Any, rows: int) -> Array:
         raise InputError(
             f"sample_weight is {weights[row]} at row {row}; it must be finite and not negative"
         )
-    if not weights.any():
-        raise InputError("every sample_weight is zero; at least one must be above zero")
-    return weights * power_of_two_scale(weights.max())
+    return weights
 
 
 def require_finite(data: Data) -> None:
@@ -100,17 +98,15 @@ def require_finite(data: Data) -> None:
         refuse_non_finite(data.x, data.y)
 
 
-def table(X: Any, y: Any, sample_weight: Any = None, keep_on_gpu: bool = False) -> Data:
-    """The rows to fit. The solvers' first pass finds NaN and infinity."""
+def part(X: Any, y: Any, sample_weight: Any = None, keep_on_gpu: bool = False) -> Data:
+    """Some of the rows to fit, perhaps none. The solvers' first pass finds NaN and infinity."""
     data = Data(matrix("X", X, keep_on_gpu), matrix("y", y, keep_on_gpu))
     rows, features = data.x.shape
     if rows != len(data.y):
         raise InputError(f"X and y differ in length: X has {rows} rows and y has {len(data.y)}")
-    if not rows:
-        raise InputError("X has no rows")
-    if not features or not data.y.shape[1]:
+    if rows and not (features and data.y.shape[1]):
         raise InputError(f"{'y' if features else 'X'} has no columns")
-    if sample_weight is None:
+    if sample_weight is None or not rows:
         return data
     weights = _weights(sample_weight, rows)
     data = data._replace(weights=weights)
@@ -120,6 +116,18 @@ def table(X: Any, y: Any, sample_weight: Any = None, keep_on_gpu: bool = False) 
     if isinstance(data.x, np.ndarray):
         require_finite(data._replace(y=real_array("y", data.y)))
     return data.take(np.flatnonzero(weights))
+
+
+def table(X: Any, y: Any, sample_weight: Any = None, keep_on_gpu: bool = False) -> Data:
+    """All the rows to fit, with the weights brought to about one."""
+    data = part(X, y, sample_weight, keep_on_gpu)
+    if data.weights is None:
+        if not len(data.x):
+            raise InputError("X has no rows")
+        return data
+    if not len(data.x):
+        raise InputError("every sample_weight is zero; at least one must be above zero")
+    return data._replace(weights=data.weights * power_of_two_scale(data.weights.max()))
 
 
 def require_one_target(targets: int) -> None:

@@ -56,10 +56,9 @@ def _checked(name: str, value: Any) -> Any:
     if name in ("learning_rate", "tol"):
         return real_number(name, value, zero=False)
     if name in ("intercept", "positive", "standardize"):
-        if (
-            not isinstance(value, Integral)
-            and type(value).__name__ != "bool"
-            or value not in (0, 1)
+        if (not isinstance(value, Integral) and type(value).__name__ != "bool") or value not in (
+            0,
+            1,
         ):
             raise InputError(f"{name} must be True or False, not {value!r}")
         return bool(value)

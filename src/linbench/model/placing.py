@@ -1,5 +1,6 @@
 """Handing the caller's data to the backend that will fit it."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from linbench.backends.base import Backend
 from linbench.backends.data import Data
 from linbench.backends.errors import InputError
 from linbench.backends.source import Rows, Source
-from linbench.model import choice, inputs
+from linbench.model import choice, inputs, splitting
 from linbench.model.options import Options
 
 # No machine lacks this much, and asking costs more than a small fit.
@@ -56,6 +57,30 @@ def choose(data: Data, options: Options) -> tuple[Backend, str]:
     return backend, solver
 
 
+def choose_for_cluster(options: Options) -> tuple[Backend, str]:
+    if options.backend not in ("auto", "dask"):
+        raise InputError(
+            f"backend {options.backend!r} needs all the rows in this process, and X is "
+            'partitioned; use backend="dask"'
+        )
+    solver = options.chosen_solver()
+    return load_backend("dask", options, solver), solver
+
+
+def needs_cluster(X: Any, options: Options) -> bool:
+    return options.backend == "dask" or splitting.is_lazy(X)
+
+
+def cluster_for(X: Any, options: Options) -> AbstractContextManager[Any]:
+    """Keeps one cluster for all the passes of a call, where it needs any."""
+    if not needs_cluster(X, options):
+        return nullcontext()
+    choose_for_cluster(options)
+    from linbench.backends.cluster import connect
+
+    return connect()
+
+
 def hold(backend: Backend, data: Data, degree: int) -> Source:
     """Call this within `backend.scope()`."""
     if degree > 1 and not isinstance(data.x, np.ndarray):
@@ -65,6 +90,11 @@ def hold(backend: Backend, data: Data, degree: int) -> Source:
 
 def place(X: Any, y: Any, sample_weight: Any, options: Options) -> tuple[Source, str]:
     """The data on its backend, and the solver to run on it."""
+    if needs_cluster(X, options):
+        solver = choose_for_cluster(options)[1]
+        from linbench.model.spread import Spread
+
+        return Spread(splitting.partition(X, y, sample_weight), options.degree), solver
     data = inputs.table(X, y, sample_weight, keep_on_gpu=options.device != "cpu")
     backend, solver = choose(data, options)
     with backend.scope():

@@ -92,7 +92,9 @@ def cost_curve(fit: Fit) -> Figure:
         .mark_line(point=len(frame) <= 40, color=PALETTE[0])
         .encode(
             alt.X("epoch:Q", axis=alt.Axis(tickMinStep=1, tickCount=6, format=",d")),
-            alt.Y("cost:Q", title="cost" + " (log scale)" * bool(logarithmic), scale=scale, axis=axis),
+            alt.Y(
+                "cost:Q", title="cost" + " (log scale)" * bool(logarithmic), scale=scale, axis=axis
+            ),
             tooltip=[alt.Tooltip("epoch:Q"), alt.Tooltip("cost:Q", format=".8~g")],
         )
     )

@@ -1,6 +1,7 @@
 """What a fit returns."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,31 +9,45 @@ import numpy as np
 from linbench.backends.data import Array
 from linbench.backends.errors import InputError
 from linbench.backends.solvers.settings import Snapshot
+from linbench.model import splitting
 from linbench.model.inputs import matrix
 from linbench.model.options import Options
 
 __all__ = ["Fit", "Snapshot", "predict"]
 
+# Rows are taken in blocks where they need temporaries, which then stay in cache.
+_BLOCK_ELEMENTS = 2**15
 
-def predict(X: Any, intercept: float, coef: Array, degree: int = 1) -> Array:
-    """The model's value for each row of `X`. A row with NaN gives NaN."""
-    x, by_power = matrix("X", X), np.asarray(coef, dtype=np.float64).reshape(degree, -1)
-    if x.shape[1] != by_power.shape[1]:
-        hint = "; pass a single row as [row]" if x.shape == (by_power.shape[1], 1) else ""
-        raise InputError(
-            f"X has {x.shape[1]} feature(s), but the model has {by_power.shape[1]}{hint}"
-        )
+
+def predict(X: Any, intercept: Any, coef: Array, degree: int = 1) -> Array:
+    """The model's value for each row of `X`. A row with NaN gives NaN.
+
+    With a row of `coef` for each of several targets, the result has a column for each.
+    """
+    x, coef = matrix("X", X), np.asarray(coef, dtype=np.float64)
+    features = coef.shape[-1] // degree
+    if x.shape[1] != features:
+        hint = "; pass a single row as [row]" if x.shape == (features, 1) else ""
+        raise InputError(f"X has {x.shape[1]} feature(s), but the model has {features}{hint}")
     with np.errstate(all="ignore"):
-        if degree == 1:
-            predicted = x @ by_power[0]
+        if degree == 1 and (x.dtype == coef.dtype or x.size <= _BLOCK_ELEMENTS):
+            predicted = x @ coef.T
         else:
-            terms = x * by_power[-1]
-            for slopes in by_power[-2::-1]:  # Horner's rule
-                terms += slopes
-                terms *= x
-            predicted = terms @ np.ones(x.shape[1])
+            predicted, step = np.empty((len(x), *coef.shape[:-1])), _BLOCK_ELEMENTS // features + 1
+            for start in range(0, len(x), step):
+                predicted[start : start + step] = _sum_powers(x[start : start + step], coef, degree)
         predicted += intercept
     return predicted
+
+
+def _sum_powers(x: Array, coef: Array, degree: int) -> Array:
+    x = x.astype(np.float64, copy=False)
+    power, (first, *later) = x, np.split(coef.T, degree)
+    total = x @ first
+    for slopes in later:
+        power = power * x
+        total += power @ slopes
+    return total
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,4 +81,8 @@ class Fit:
         return self.theta[int(self.has_intercept) :]
 
     def predict(self, X: Any) -> Array:
+        """The model's value for each row. For a Dask collection, a Dask array of them."""
+        if splitting.is_lazy(X):
+            model = partial(predict, intercept=self.intercept, coef=self.coef, degree=self.degree)
+            return splitting.map_rows(model, X)
         return predict(X, self.intercept, self.coef, self.degree)

@@ -1,0 +1,65 @@
+"""The solvers' small functions of host arrays, compiled: on few rows, they are most of a fit."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import typeof, types
+from numba.extending import overload
+
+from linbench.backends import data
+from linbench.backends.data import Array
+from linbench.backends.numba_backend.compiling import callable_from_numba, compile_checked
+from linbench.backends.solvers import units
+
+for _function in units.exponents, units.framed_intercept:
+    callable_from_numba(_function)
+
+
+@overload(data.binary_exponents, strict=False)
+def _binary_exponents(values: Any) -> Any:
+    """Numba has no `frexp` for arrays."""
+
+    def loop(values: Array) -> Any:
+        exponents = np.empty(len(values), np.int32)
+        for index in range(len(values)):
+            exponents[index] = math.frexp(values[index])[1]
+        return exponents
+
+    return loop
+
+
+def frame_of(x: Array, y: Array) -> tuple[Array, Array]:
+    """`Backend.frame_of` as loops, which compile ten times sooner."""
+    features = x.shape[1]
+    scale, shift = np.zeros(features + y.shape[1]), np.zeros(features + y.shape[1])
+    for column in range(len(scale)):
+        values = x[:, column] if column < features else y[:, column - features]
+        largest = total = 0.0
+        for value in values:
+            largest = max(largest, abs(value))
+        unit = scale[column] = math.ldexp(1.0, min(-math.frexp(largest)[1], 1023))
+        for value in values:
+            total += value * unit - values[0] * unit
+        shift[column] = values[0] * unit + total / len(values)
+    return scale, shift
+
+
+def _widest_type(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return types.Array(types.float64, value.ndim, "A", readonly=True)
+    return typeof(value)
+
+
+_compiled: dict[Callable[..., Any], Callable[..., Any]] = {}
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function` must take float64 arrays that it leaves alone, and scalars of fixed types."""
+
+    def first_call(*arguments: Any) -> Any:
+        _compiled[function] = compile_checked(function, tuple(map(_widest_type, arguments)))
+        return _compiled[function](*arguments)
+
+    return _compiled.get(function, first_call)

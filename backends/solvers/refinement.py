@@ -1,0 +1,121 @@
+"""Iterative refinement: correct the answer until its estimated error is small enough.
+
+Each step solves the semi-normal equations for the gradient of the current answer. With the
+answer and the gradient held in double-double arithmetic, it converges whenever the condition
+number (its square, for a Cholesky factor) is well under the reciprocal of the roundoff.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from linbench.backends.data import Array
+from linbench.backends.extended import two_sum
+from linbench.backends.solvers import units
+from linbench.backends.solvers.factors import DOUBLE, Factor
+from linbench.backends.source import Source
+
+# A coefficient under this share of the largest, standardised, is judged against that share.
+_FLOOR = 1e-3
+# Blocked sums and a Cholesky solve each err by about one roundoff; this covers them with room.
+SAFETY = 4.0
+_MOST_PASSES = 30
+
+
+class Refined(NamedTuple):
+    intercept: float  # scaled as the frame is, with the shifts undone
+    high: Array  # the model in the frame, as a pair
+    low: Array
+    reached: bool  # whether it met the goal
+
+
+def apply_correction(
+    high: Array, low: Array, step: Array, mean_error: float, norms: Array, offset: Array
+) -> tuple[Array, Array]:
+    """The model after a step in its standardised slopes, its intercept following along."""
+    high, low, lift = high.copy(), low.copy(), -mean_error
+    for at in range(len(step), -1, -1):
+        change = -step[at - 1] / norms[at - 1] if at else lift
+        lift -= change * offset[at - 1]
+        total, error = two_sum(high[at], change)
+        high[at], low[at] = two_sum(total, error + low[at])
+    return high, low
+
+
+def standardised_slope(
+    product: Array, weight: float, centring: bool, high: Array, ridge: Array, norms: Array,
+    offset: Array,
+) -> tuple[float, Array]:  # fmt: skip
+    """The mean residual and the cost's gradient, from `Z' W Z v`."""
+    slopes = slice(1, len(norms) + 1)
+    mean_error = product[0] / weight if centring else 0.0
+    gradient = product[slopes] / weight - offset[: len(norms)] * mean_error + ridge * high[slopes]
+    return mean_error, gradient / norms
+
+
+def appraise(
+    high: Array, low: Array, norms: Array, shift: Array, centring: bool, step: Array,
+    gradient: Array,
+) -> tuple[float, float, float, float, float]:  # fmt: skip
+    """The intercept, the slopes' standardised norm, the size that errors are judged by, and the
+    last step's largest element and its energy.
+
+    That size is the smallest coefficient's, or the intercept's over its leverage: far from the
+    origin, a small error in a slope is a large one in the intercept.
+    """
+    sizes = np.abs(high[1 : len(norms) + 1]) * norms
+    floor = _FLOOR * sizes.max()
+    smallest = max(sizes.min(), floor)
+    intercept = units.framed_intercept(shift, high, low)
+    if centring:
+        # A constant column has no slope to be wrong.
+        leverage = shift[: len(norms)] / norms * (sizes > 0)
+        smallest = min(smallest, max(abs(intercept), floor) / (1 + np.sqrt((leverage**2).sum())))
+    norm = np.sqrt((sizes * sizes).sum())
+    return intercept, norm, smallest, np.abs(step).max(), abs((step * gradient).sum())
+
+
+def refine(source: Source, factor: Factor, column: int, centring: bool, goal: float) -> Refined:
+    """Regress a column on the features: a target, or a feature that the factor leaves out."""
+    moments, norms, fast = factor.moments, factor.norms, source.backend.compile
+    frame, offset = moments.frame, moments.offset
+
+    def slope_at(high: Array, low: Array, exact: bool) -> tuple[float, Array]:
+        product = source.gram_product(frame, (high, low), exact)[0]
+        return fast(standardised_slope)(  # type: ignore[no-any-return]
+            product, moments.weight, centring, high, factor.ridge, norms, offset
+        )
+
+    spread = float(moments.variance[column]) ** 0.5
+    high, low = np.zeros(len(offset) + 1), np.zeros(len(offset) + 1)
+    high[column + 1] = -1.0
+    if column < source.features:
+        mean_error, gradient = slope_at(high, low, False)
+    else:
+        mean_error = -float(offset[column])
+        gradient = -moments.covariance[: source.features, column - len(offset)] / norms
+    contraction = min(1.0, SAFETY * factor.roundoff * factor.inverse_norm)
+    last_energy, exact, stalls = np.inf, False, 0
+    for passes in range(_MOST_PASSES):
+        step = factor.solve(gradient)
+        high, low = fast(apply_correction)(high, low, step, mean_error, norms, offset)
+        intercept, norm, smallest, stride, energy = fast(appraise)(
+            high, low, norms, frame.shift, centring, step, gradient
+        )
+        allowed = max(goal * smallest, DOUBLE**2 * spread)
+        # What float64 residuals would leave: their rounding, averaged over rows and columns.
+        plain_floor = SAFETY * DOUBLE * factor.inverse_norm * (norm + spread)
+        plain_floor /= max(4.0, source.features**0.5)
+        if passes == 0:
+            error = contraction * (norm + spread)
+        else:
+            error = contraction * stride + (0.0 if exact else plain_floor)
+        if error <= allowed:
+            return Refined(intercept, high, low, True)
+        stalls += exact and energy > last_energy / 4
+        if stalls == 2:
+            break
+        last_energy, exact = energy, exact or plain_floor > allowed / 2 or passes >= 6
+        mean_error, gradient = slope_at(high, low, exact)
+    # Stalling at the limit of double-double arithmetic is as good as it gets.
+    return Refined(intercept, high, low, error <= DOUBLE * smallest)

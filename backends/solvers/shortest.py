@@ -1,0 +1,87 @@
+"""With dependent columns, the least slopes, in the caller's units, that predict alike."""
+
+import numpy as np
+
+from linbench.backends.data import Array
+from linbench.backends.solvers import units
+from linbench.backends.solvers.factors import Dependence, Factor
+from linbench.backends.solvers.refinement import Refined, refine
+from linbench.backends.source import Source
+
+# Columns whose sizes, or whose means and spreads, differ by more than this many bits magnify the
+# rounding in their dependence. It is then refined, at a few passes for each dependent column.
+_MILD_BITS = 10
+_MOST_REFINED = 32
+# Sizes further apart than this would underflow below. They are drawn together, which changes
+# only slopes that are too small to count.
+_WIDEST_BITS, _NEGLIGIBLE = 900, 2.0**-100
+
+
+def _least_norm(slopes: Array, mix: Array, sizes: Array) -> Array:
+    """Standardised slopes of the basic and then the dependent columns, from the basic ones alone.
+
+    `sizes` are the columns' norms in the caller's units, up to a common factor.
+    """
+    from scipy.linalg import qr, solve_triangular
+
+    # Each column here is one constraint on the caller's slopes, brought to about one.
+    constraints = np.vstack([np.eye(len(slopes)), mix.T]) * sizes[:, None]
+    largest = np.abs(constraints).max(axis=0)
+    constraints /= largest
+    # Sorted rows and pivoted columns keep QR accurate on rows of very different sizes.
+    rows = np.argsort(-np.abs(constraints).max(axis=1), kind="stable")
+    basis, upper, order = qr(constraints[rows], mode="economic", pivoting=True, check_finite=False)
+    least = np.empty(len(sizes))
+    least[rows] = basis @ solve_triangular(
+        upper, (slopes / largest)[order], "T", check_finite=False
+    )
+    return least * sizes
+
+
+class Shortener:
+    """Holds what the targets of one factorisation share."""
+
+    def __init__(self, source: Source, factor: Factor, ties: Dependence, centring: bool) -> None:
+        self.moments, self.norms = factor.moments, factor.norms
+        tied, tying = ties.mix.any(axis=1), ties.mix.any(axis=0)
+        self.basic, self.dependent = ties.basic[tied], ties.dependent[tying]
+        self.mix, self.columns = ties.mix[tied][:, tying], np.hstack([self.basic, self.dependent])
+        # Each dependent column's own intercept on the basic ones, where that is known exactly.
+        self.constants = None
+        if not self.mix.size:
+            return
+        (scale, shift), norms = self.moments.frame, self.norms[self.columns]
+        bits = np.log2(norms) - np.log2(scale[self.columns])
+        spread = float(np.ptp(bits))
+        self.squeezed = spread > _WIDEST_BITS
+        squeeze = _WIDEST_BITS / spread if self.squeezed else 1.0
+        powers = np.frexp(scale[self.columns])[1]
+        self.sizes = np.exp2((bits - bits.max()) * squeeze)
+        if not self.squeezed:  # exp2 of a large power is not accurate enough
+            self.sizes = np.ldexp(norms, powers.min() - powers)
+        far = (np.abs(shift[self.columns]) > norms * 2**_MILD_BITS).any()
+        if (far or spread > _MILD_BITS) and len(self.dependent) <= _MOST_REFINED:
+            exact = [refine(source, factor, column, centring, 0.0) for column in self.dependent]
+            mix = np.array([one.high[1 + self.basic] for one in exact]).T
+            mix *= self.norms[self.basic, None] / self.norms[self.dependent]
+            self.mix = np.where(self.mix == 0, 0.0, mix)
+            self.constants = np.array([one.intercept for one in exact])
+
+    def shorten(self, found: Refined) -> tuple[float, Array]:
+        """The intercept and the slopes, in the frame's scale."""
+        high, low, features = found.high.copy(), found.low.copy(), len(self.norms)
+        slopes = high[1 : features + 1]
+        if not self.mix.size:
+            return found.intercept, slopes
+        least = _least_norm((slopes * self.norms)[self.basic], self.mix, self.sizes)
+        if self.squeezed:
+            least[np.abs(least) < _NEGLIGIBLE * np.abs(least).max()] = 0.0
+        slopes[self.columns], low[1 + self.columns] = least / self.norms[self.columns], 0.0
+        # Of two ways to the intercept, take that whose terms are smaller and so cancel less.
+        shift = self.moments.frame.shift
+        if self.constants is not None:
+            moves = slopes[self.dependent] * self.constants
+            if np.abs(moves).sum() < np.abs(slopes * shift[:features])[self.columns].sum():
+                return found.intercept - float(moves.sum()), slopes
+        low[0] -= (high - found.high)[1:] @ self.moments.offset
+        return units.framed_intercept(shift, high, low), slopes

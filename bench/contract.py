@@ -1,0 +1,121 @@
+"""What every backend must do, as checks that any test runner can call.
+
+@pytest.mark.parametrize("check", contract.CHECKS)
+def test_contract(check):
+    contract.CHECKS[check]("mine")
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.testing import assert_allclose, assert_array_equal
+
+from linbench.backends import registry
+from linbench.backends.errors import FitError, InputError
+from linbench.bench import textbook
+from linbench.bench.check import exact
+from linbench.model.fitting import fit
+from linbench.model.options import SPARSE_SOLVERS, Options
+
+# One shape throughout, so that a backend which compiles for each shape does so once.
+_ROWS, _FEATURES = 45, 3
+_EPOCHS = 7
+
+
+def _problem(seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    random = np.random.default_rng(seed)
+    X = random.normal([0.5, -1, 2], [1, 2, 0.5], (_ROWS, _FEATURES))
+    return X, 3 + X @ [2.0, -1.0, 0.1] + 0.3 * random.standard_normal(_ROWS)
+
+
+def _assert_near(theta: np.ndarray, right: np.ndarray, X: np.ndarray, bound: float) -> None:
+    """Within `bound`, relative and standardised."""
+    error, spreads = theta - right, X.std(axis=0)
+    if len(theta) > _FEATURES:
+        error, right = np.append(error[1:] * spreads, error[0] + error[1:] @ X.mean(0)), right[1:]
+    else:
+        spreads = np.sqrt((X**2).mean(axis=0))
+        error = error * spreads
+    relative = np.linalg.norm(error) / np.linalg.norm(right * spreads)
+    assert_allclose(relative, 0, atol=bound, err_msg=f"theta is {theta}")
+
+
+def _reaches_the_answer(solver: str, dtypes: tuple[str, ...], **place: Any) -> None:
+    X, y = _problem()
+    variants: list[dict[str, Any]] = [{}, {"l2": 0.2}]
+    if solver not in ("momentum", "adam"):  # their data passes are those of gd
+        variants += [{"intercept": False}, {"sample_weight": np.arange(_ROWS) % 4 + 0.5}]
+    variants += [{"l1": 0.2}] * (solver in SPARSE_SOLVERS)
+    for dtype in dtypes:
+        for options in variants if dtype == "float64" else variants[:1]:
+            right = exact.solve(X, y, **options).theta
+            result = fit(X, y, solver=solver, dtype=dtype, **options, **place)
+            # Weights and a ridge change what standardised means by a factor under two.
+            _assert_near(result.theta, right, X, 2 * Options(solver, dtype).tolerance)
+            assert_array_equal(result.theta == 0, right == 0)
+            assert_array_equal([result.backend, result.status], [place["backend"], "converged"])
+
+
+def _takes_the_textbook_steps(solver: str, dtypes: tuple[str, ...], **place: Any) -> None:
+    for seed, dtype in enumerate(dtypes):
+        X, y = _problem(seed + 1)
+        steps: dict[str, Any] = {"learning_rate": 0.03, "epochs": _EPOCHS, "standardize": False}
+        result = fit(X, y, solver=solver, dtype=dtype, history=1, **steps, **place)
+        right = textbook.iterates(X, y, solver, 0.03, _EPOCHS, standardize=False)
+        # Each step rounds sums over the rows.
+        bound = np.finfo(dtype).eps * _EPOCHS * _ROWS * np.abs(right).max()
+        assert_allclose([one.theta for one in result.history[1:]], right, rtol=0, atol=bound)
+
+
+def _raises(kind: type[Exception], words: str, *data: Any, **options: Any) -> None:
+    with np.testing.assert_raises_regex(kind, words):
+        fit(*data, **options)
+
+
+def _reports_divergence(solver: str, dtypes: tuple[str, ...], **place: Any) -> None:
+    _raises(FitError, "diverged", *_problem(), solver=solver, learning_rate=1e9, **place)
+
+
+def _survives_hard_data(solver: str, dtypes: tuple[str, ...], **place: Any) -> None:
+    X, y = _problem()
+    nearly_dependent = np.c_[X[:, :2], X[:, 0] + 1e-6 * X[:, 2]]
+    dependent = np.c_[X[:, :2], 2 * X[:, 0]]
+    for hard in X * [1e-200, 1, 1e200], X + 1e9, nearly_dependent, dependent:
+        right = exact.solve(hard, y)
+        result = fit(hard, y, solver=solver, **place)
+        assert_allclose(result.theta, right.theta, rtol=1e-11)
+        assert_array_equal(result.rank, right.rank)
+
+
+def _respects_its_input(solver: str, dtypes: tuple[str, ...], **place: Any) -> None:
+    X, y = _problem()
+    first = fit(X, y, solver=solver, **place).theta
+    assert_array_equal(np.c_[X, y], np.c_[_problem()], "the input was changed")
+    assert_array_equal(fit(X, y, solver=solver, **place).theta, first, "two runs differ")
+    X[40, 1] = np.nan
+    _raises(InputError, "NaN at row 40, column 1", X, y, solver=solver, **place)
+
+
+def _check(rule: Callable[..., None], solver: str, backend: str, device: str = "cpu") -> None:
+    loaded = registry.load(backend, device)
+    if solver in loaded.solvers:
+        rule(solver, loaded.dtypes, backend=backend, device=device)
+    else:
+        _raises(InputError, "cannot run", *_problem(), solver, backend, device)
+
+
+_RULES = {
+    _reaches_the_answer: registry.SOLVERS,
+    _takes_the_textbook_steps: textbook.SOLVERS,
+    _reports_divergence: textbook.SOLVERS,
+    _survives_hard_data: ("direct",),
+    _respects_its_input: ("direct", "gd", "cd"),
+}
+# Each takes a backend's name and, optionally, a device, and raises if the backend falls short.
+CHECKS: dict[str, Callable[..., None]] = {
+    solver + rule.__name__: partial(_check, rule, solver)
+    for rule, solvers in _RULES.items()
+    for solver in solvers
+}

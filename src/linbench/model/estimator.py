@@ -1,0 +1,151 @@
+"""`linbench.LinearRegression`, for scikit-learn's pipelines and searches."""
+
+import os
+from contextlib import nullcontext
+from functools import lru_cache
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.utils import assert_all_finite, check_array, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from linbench.backends import thread_limit
+from linbench.backends.data import Array
+from linbench.backends.errors import InputError
+from linbench.model import inputs, splitting
+from linbench.model.fitting import fit_each
+from linbench.model.options import Options
+from linbench.model.result import predict
+
+# The solvers' first pass finds NaN and infinity at no cost.
+_CHECKS: dict[str, Any] = {"dtype": (np.float64, np.float32), "ensure_all_finite": False}
+_SHARED = (
+    *("solver", "backend", "device", "dtype", "degree", "l1", "l2", "positive", "learning_rate"),
+    *("momentum", "epochs", "tol", "batch_size", "standardize", "start", "stop_cost"),
+)
+_OPTION_OF = {"fit_intercept": "intercept", "max_iter": "max_epochs"} | {n: n for n in _SHARED}
+
+
+def _is_plain(values: Any, dimensions: tuple[int, ...]) -> bool:
+    """Whether scikit-learn's checks, which cost more than a small fit, would change nothing."""
+    return (
+        type(values) is np.ndarray
+        and values.dtype.kind in "fiu"
+        and values.ndim in dimensions
+        and values.size > 0
+    )
+
+
+@lru_cache(maxsize=256, typed=True)
+def _options(seed: int, *values: Any) -> Options:
+    return Options(seed=seed, **dict(zip(_OPTION_OF.values(), values, strict=True)))
+
+
+class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
+    """Least squares, ridge, lasso or elastic net on dense data, by `linbench.fit`.
+
+    The parameters are that function's, with `fit_intercept`, `max_iter` and `random_state` for
+    `intercept`, `max_epochs` and `seed`. `n_jobs` caps the threads of the Numba kernels; by
+    default they use every core. X is never changed, whatever `copy_X` says.
+
+    After `fit`, `coef_`, `intercept_` and `rank_` have scikit-learn's shapes. `n_iter_` is the
+    most epochs that a target took, and 1 for the direct solver.
+    """
+
+    intercept_: Any
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        tol: float | None = None,
+        n_jobs: int | None = None,
+        positive: bool = False,
+        solver: str = "auto",
+        backend: str = "auto",
+        device: str = "cpu",
+        dtype: str = "float64",
+        degree: int = 1,
+        l1: float = 0.0,
+        l2: float = 0.0,
+        learning_rate: float | None = None,
+        momentum: float | None = None,
+        epochs: int | None = None,
+        max_iter: int | None = None,
+        batch_size: int | None = None,
+        standardize: bool = True,
+        start: Any = None,
+        stop_cost: float | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        parameters = dict(locals())
+        del parameters["self"]
+        self.__dict__.update(parameters)
+
+    def _checked_options(self) -> Options:
+        seed = self.random_state
+        if type(seed) is not int:
+            seed = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
+        values = [*map(vars(self).__getitem__, _OPTION_OF)]
+        try:
+            return _options(seed, *values)
+        except TypeError:  # not hashable, as a theta to start from is not
+            return _options.__wrapped__(seed, *values)
+
+    def _threads(self) -> Any:
+        jobs = self.n_jobs
+        if jobs is None:
+            return nullcontext()
+        if not isinstance(jobs, Integral) or jobs == 0:
+            raise InputError(f"n_jobs must be None or a whole number other than 0, not {jobs!r}")
+        count = int(jobs)
+        return thread_limit.at_most(
+            max(1, count if count > 0 else (os.cpu_count() or 1) + 1 + count)
+        )
+
+    def _stays_in_place(self, X: Any) -> bool:
+        return splitting.is_lazy(X) or (self.device != "cpu" and inputs.on_gpu(X))
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        options = self._checked_options()
+        if (_is_plain(X, (2,)) and _is_plain(y, (1, 2))) or self._stays_in_place(X):
+            self.__dict__.pop("feature_names_in_", None)
+        else:
+            checks = _CHECKS, _CHECKS | {"ensure_2d": False}
+            X, y = validate_data(self, X, y, validate_separately=checks)
+        with self._threads():
+            fits = fit_each(X, y, sample_weight, options, several=True)
+        if getattr(y, "ndim", 1) == 1:
+            self.coef_, self.intercept_ = fits[0].coef, np.float64(fits[0].intercept)
+        else:
+            self.coef_ = np.array([fit.coef for fit in fits])
+            self.intercept_ = (
+                np.array([fit.intercept for fit in fits]) if options.intercept else 0.0
+            )
+        self.n_features_in_ = len(fits[0].coef) // options.degree
+        self.rank_, self.n_iter_ = fits[0].rank, max(1, *[fit.epochs for fit in fits])
+        return self
+
+    def predict(self, X: Any) -> Array:
+        if "coef_" not in vars(self):
+            check_is_fitted(self)
+        named = "feature_names_in_" in vars(self)
+        width = getattr(self, "n_features_in_", None)
+        if splitting.is_lazy(X):
+            return splitting.map_rows(self._predict, X)
+        if self._stays_in_place(X):
+            X = inputs.matrix("X", X)
+        elif named or not _is_plain(X, (2,)) or X.shape[1] != width:
+            X = validate_data(self, X, reset=False, **_CHECKS)
+        return self._predict(X)
+
+    def _predict(self, X: Any) -> Array:
+        coef = np.asarray(self.coef_)
+        predicted = predict(X, self.intercept_, coef, max(1, coef.shape[-1] // X.shape[1]))
+        # NaN in a row spreads to its prediction, unless a library skips a slope of zero.
+        if not (np.isfinite(predicted).all() and coef.all()):
+            assert_all_finite(check_array(X, **_CHECKS), input_name="X")
+        return predicted

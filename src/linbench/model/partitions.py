@@ -1,0 +1,96 @@
+"""Rows in parts on a Dask cluster, and running a function over them. Imports Dask only to run."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+from linbench.backends import thread_limit
+from linbench.backends.data import Data
+from linbench.backends.errors import FitError, InputError
+from linbench.backends.trees import merge_as_tree
+from linbench.model import inputs
+
+T = TypeVar("T")
+# Takes a part's rows and its position, and gives the rows to go on with.
+Step = Callable[[Data, int], Data]
+
+_FAN_IN = 32
+
+
+def _visit(
+    loader: Any, index: int, steps: Sequence[Step], function: Callable[[Data, int], T]
+) -> T | None:
+    loaded = loader() if callable(loader) else loader
+    if loaded is None:
+        return None
+    # The worker's own threads are the parallelism.
+    with thread_limit.at_most(1):
+        try:
+            data = loaded if isinstance(loaded, Data) else inputs.part(*loaded)
+            for step in steps:
+                data = step(data, index) if len(data.x) else data
+            return function(data, index) if len(data.x) else None
+        except InputError as error:
+            raise InputError(f"partition {index}: {error}") from None
+
+
+def _merge_present(merge: Callable[[T, T], T], *results: T | None) -> T | None:
+    present = [result for result in results if result is not None]
+    return merge_as_tree(merge, present) if present else None
+
+
+@dataclass(frozen=True)
+class Partitions:
+    """Rows in parts, which a Dask cluster's workers load. Pass it as `X`, with no `y`.
+
+    Each loader is a function of no arguments that returns `(X, y)` or `(X, y, sample_weight)`,
+    the same each time: it is called for each pass, and again if a worker dies.
+    """
+
+    loaders: Sequence[Any]
+    steps: tuple[Step, ...] = ()
+
+    def then(self, step: Step) -> "Partitions":
+        return replace(self, steps=(*self.steps, step))
+
+    def _tasks(self, function: Callable[[Data, int], Any]) -> list[Any]:
+        from dask import delayed
+
+        visit = delayed(partial(_visit, steps=self.steps, function=function), name="part")
+        # Left to itself, Dask would take a loader apart in search of its own collections.
+        return [
+            visit(partial(loader) if _is_function(loader) else loader, index, pure=False)
+            for index, loader in enumerate(self.loaders)
+        ]
+
+    def reduce(self, function: Callable[[Data, int], T], merge: Callable[[T, T], T]) -> T:
+        """`function` of each part that has rows, and of its position, merged in the workers."""
+        from dask import delayed
+        from distributed import KilledWorker
+
+        from linbench.backends.cluster import connect
+
+        tasks, gather = self._tasks(function), delayed(partial(_merge_present, merge), name="merge")
+        while len(tasks) > 1:
+            groups = (tasks[start : start + _FAN_IN] for start in range(0, len(tasks), _FAN_IN))
+            tasks = [gather(*group, pure=False) for group in groups]
+        with connect() as client:
+            try:
+                result = client.compute(tasks[0], optimize_graph=False).result() if tasks else None
+            except KilledWorker as error:
+                raise FitError(
+                    "every worker that took one of the partitions died, most likely for lack of "
+                    "memory; use smaller partitions or raise the workers' memory limit"
+                ) from error
+        if result is None:
+            raise InputError("X has no rows")
+        return result
+
+    def in_memory(self, client: Any) -> "Partitions":
+        """The same rows, kept by the workers. Dask loads again whatever a worker loses."""
+        return Partitions(client.compute(self._tasks(lambda data, _: data), optimize_graph=False))
+
+
+def _is_function(loader: Any) -> bool:
+    return callable(loader) and not hasattr(loader, "__dask_graph__")

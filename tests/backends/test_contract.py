@@ -1,0 +1,39 @@
+"""The one contract, over every backend."""
+
+from contextlib import nullcontext
+
+import pytest
+
+from linbench.backends import registry
+from linbench.backends.numpy_backend import NumpyBackend
+from linbench.bench import contract
+
+
+@pytest.fixture(scope="module", params=registry.names())
+def backend(request):
+    if reason := registry.missing(request.param):
+        pytest.skip(reason)
+    if "cpu" not in registry.describe(request.param).devices:
+        pytest.skip("runs on the GPU here; see the tests marked gpu")
+    cluster = nullcontext()
+    if request.param == "dask":
+        from linbench.backends.cluster import connect
+
+        cluster = connect()
+    with cluster:
+        yield request.param
+
+
+@pytest.mark.parametrize("check", contract.CHECKS)
+def test_contract(backend, check):
+    contract.CHECKS[check](backend)
+
+
+@pytest.mark.parametrize("check", ["gd_takes_the_textbook_steps", "gd_reaches_the_answer"])
+def test_the_contract_catches_a_slightly_wrong_gradient(monkeypatch, check):
+    right = NumpyBackend.mean_gradient
+    monkeypatch.setattr(
+        NumpyBackend, "mean_gradient", lambda self, x, y, *rest: right(self, x, y * 1.00001, *rest)
+    )
+    with pytest.raises(AssertionError):
+        contract.CHECKS[check]("numpy")

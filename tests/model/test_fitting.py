@@ -1,0 +1,94 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from scipy.optimize import nnls
+
+import linbench
+from linbench.backends.registry import SOLVERS
+
+random = np.random.default_rng(0)
+X = random.normal([10, -3], [2, 0.5], (40, 2))
+Y = 1 + X @ [2, -4] + random.normal(size=40)
+ITERATIVE = [solver for solver in SOLVERS if solver != "direct"]
+
+
+def cost(theta):
+    return np.mean((theta[0] + X @ theta[1:] - Y) ** 2) / 2
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_history_holds_the_true_cost_in_the_callers_units(solver):
+    fit = linbench.fit(X, Y, solver=solver, backend="numpy", history=3)
+    assert [one.epoch for one in fit.history] == sorted({*range(0, fit.epochs, 3), fit.epochs})
+    assert [one.cost for one in fit.history] == pytest.approx(
+        [cost(one.theta) for one in fit.history], rel=1e-10
+    )
+    assert np.array_equal(fit.theta, linbench.fit(X, Y, solver=solver, backend="numpy").theta)
+
+
+@pytest.mark.parametrize("solver", ITERATIVE)
+def test_start_and_stop_cost(solver):
+    best = linbench.fit(X, Y).theta
+    assert linbench.fit(X, Y, solver=solver, start=best).epochs == 0
+    early = linbench.fit(X, Y, solver=solver, start="random", stop_cost=2 * cost(best), history=1)
+    assert early.status == "stopped"
+    assert early.history[-1].cost <= 2 * cost(best) < early.history[-2].cost
+
+
+def test_a_cost_out_of_reach_is_an_error():
+    with pytest.raises(linbench.FitError, match="did not reach stop_cost"):
+        linbench.fit(X, Y, stop_cost=1e-9)
+
+
+def test_an_unconverged_run_carries_its_partial_result():
+    with pytest.raises(linbench.FitError, match="raise max_epochs") as caught:
+        linbench.fit(X, Y, solver="gd", max_epochs=1)
+    assert (caught.value.fit.status, caught.value.fit.epochs) == ("unconverged", 1)
+
+
+@pytest.mark.parametrize("shape", [(200, 8), (10, 30)])
+@pytest.mark.parametrize("history", [None, 7])
+def test_bounded_fits_converge_on_nearly_equal_columns(shape, history):
+    close = random.normal(size=(shape[0], 1)) + 0.01 * random.normal(size=shape)
+    y = close.sum(axis=1) + 0.01 * random.normal(size=shape[0])
+    fit = linbench.fit(close, y, positive=True, intercept=False, history=history, backend="numpy")
+    np.testing.assert_allclose(fit.predict(close), close @ nnls(close, y)[0], atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"solver": "newton"}, "unknown solver 'newton'"),
+        ({"backend": "cupy"}, "unknown backend 'cupy'"),
+        ({"device": "tpu"}, "unknown device"),
+        ({"backend": "numpy", "device": "cuda"}, "no device 'cuda'"),
+        ({"backend": "python", "dtype": "float32"}, "no float32"),
+        ({"dtype": "float16"}, "unknown dtype"),
+        ({"solver": "direct", "l1": 1}, "these can: gd, cd, cd-gram"),
+        ({"l2": float("nan")}, "l2 must be"),
+        ({"learning_rate": 0}, "learning_rate must be"),
+        ({"epochs": 1.5}, "epochs must be"),
+        ({"epochs": 3, "tol": 1e-3}, "epochs runs exactly"),
+        ({"solver": "gd", "start": [1, 2]}, "start must hold 3"),
+        ({"degree": 10**9}, "GiB of memory"),
+        ({"sample_weight": -np.ones(40)}, "sample_weight is -1.0 at row 0"),
+        ({"sample_weight": 0}, "every sample_weight is zero"),
+    ],
+)
+def test_impossible_options_are_named(options, message):
+    with pytest.raises(linbench.InputError, match=message):
+        linbench.fit(X, Y, **options)
+
+
+def test_auto_loads_numba_only_once_it_would_pay():
+    script = """
+import sys, linbench
+from linbench.model import choice
+print(linbench.fit(range(30), range(30)).backend, "numba" in sys.modules)
+choice.record("numpy", "direct", "float64", 60.0)
+print(linbench.fit(range(30), range(30)).backend)
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert printed.split() == ["numpy", "False", "numba"]
