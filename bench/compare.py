@@ -7,7 +7,7 @@ from statistics import fmean, median
 from typing import NamedTuple
 
 from linbench.backends.errors import InputError
-from linbench.bench.ranking import CONFIDENCE, is_ranked, round_times
+from linbench.bench.ranking import CONFIDENCE, is_ranked
 from linbench.bench.session import Cell, CellKey, Session
 
 THRESHOLD = 1.2
@@ -84,13 +84,13 @@ def _matched(*sessions: Session) -> list[dict[CellKey, Cell]]:
 
 
 def _level(cell: Cell) -> _Level:
-    rounds = [sorted(map(math.log, round_times([p]))) for p in cell.processes if p.rounds]
+    rounds = [sorted(math.log(min(r)) for r in p.rounds) for p in cell.processes if p.rounds]
     if not rounds:
         raise InputError(f"a cell of {cell.backend} has a time but no samples: it is damaged")
-    # Other work on a machine only ever adds time, so a process counts by its fastest round, and
-    # the slowest third of the processes count as no slower than the rest.
+    # Other work on a machine only ever adds time, so a process counts by its fastest call, and
+    # all processes count as no slower than the fastest quarter, or the fastest two.
     best = sorted(times[0] for times in rounds)
-    kept = len(best) - len(best) // 3
+    kept = max(min(len(best), 2), len(best) // 4)
     best = [min(time, best[kept - 1]) for time in best]
     mean = fmean(best)
     gap = median([times[1] - times[0] for times in rounds if len(times) > 1] or [LEAST_SPREAD])

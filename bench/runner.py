@@ -18,8 +18,9 @@ from linbench.bench.trial import Trial
 # Called with the pass, the cells done and to do in it, and the cell now running.
 Progress = Callable[[int, int, int, Cell], None]
 
-# Unless told how many, a session makes two passes, and a third if it can end by this time.
-_THIRD_PASS_SECONDS = 75.0
+# Unless told how many, a session makes two passes, and each further one if it can end by this time.
+# A shared machine is slow for seconds on end, so a short session needs many to see it undisturbed.
+_FURTHER_PASS_SECONDS = (75.0, *[12.0] * 7)
 _MOST_BUDGET_PASSES = 30
 _SAVE_EVERY_SECONDS = 1.0
 
@@ -75,7 +76,7 @@ class Runner:
         if settings.processes:
             return passes < settings.processes
         ends = self.earlier_seconds + self._spent() + self.last_pass_seconds
-        return passes < 2 or (passes == 2 and ends < _THIRD_PASS_SECONDS)
+        return passes < 2 or ends < max(_FURTHER_PASS_SECONDS[passes - 2 :], default=0)
 
     def _due(self) -> list[Job]:
         """The cells of this pass. Once each has its processes, a budget goes to the doubtful."""

@@ -105,6 +105,13 @@ def test_a_slowdown_fails_from_the_threshold(seconds, threshold, outcome):
     assert outcomes(*pair, threshold=threshold) == [outcome]
 
 
+def test_a_machine_that_is_busy_for_most_of_a_session_raises_no_alarm():
+    calm, busy = [[1] * 3] * 10, [[1.4] * 3] * 8 + [[1] * 3] * 2
+    assert outcomes(session(cell("a", calm)), session(cell("a", busy))) == ["same"]
+    slower = [[1.5] * 3] * 10
+    assert outcomes(session(cell("a", busy)), session(cell("a", slower))) == ["slower"]
+
+
 def test_one_disturbed_process_neither_raises_an_alarm_nor_hides_a_slowdown():
     before = session(steady("a"))
     assert outcomes(before, session(cell("a", [[1] * 3, [1] * 3, [4] * 3]))) == ["same"]

@@ -1,6 +1,6 @@
 """Measures how often `linbench compare` cries wolf, and how often it catches a 1.5x slowdown.
 
-    python tests/benchmarks/compare_gate.py [--trials 20] [--processes 2] [--keep FOLDER]
+    python tests/benchmarks/compare_gate.py [--trials 20] [--processes N] [--keep FOLDER]
 
 Each trial runs two real sessions of the contender below: one unchanged, and one that does half as
 much work again, in one cell or (every other trial) in all. Both are compared with the previous
@@ -21,11 +21,15 @@ SLOWED = "COMPARE_GATE_SLOWED_ROWS"
 
 
 def normal_equations(X, y):
-    """Solves the problem twice over, or three times where it is to be slowed."""
+    """Solves the problem twice over, or three times where it is to be slowed.
+
+    It copies no data: fresh memory costs the first solve alone, which would dilute the slowdown.
+    """
     for _ in range(3 if str(len(y)) in os.environ.get(SLOWED, "").split() else 2):
-        design = np.column_stack([np.ones(len(y)), X])
-        theta = np.linalg.solve(design.T @ design, design.T @ y)
-    return theta
+        means, level = np.einsum("ij->j", X) / len(y), y.mean()
+        gram = X.T @ X / len(y) - np.outer(means, means)
+        slopes = np.linalg.solve(gram, y @ X / len(y) - level * means)
+    return np.append(level - means @ slopes, slopes)
 
 
 def run_session(folder, processes, slowed=()):
@@ -34,9 +38,10 @@ def run_session(folder, processes, slowed=()):
         "--contender": f"{__file__}:normal_equations",
         "--sizes": ",".join(f"{rows}x10" for rows in ROWS),
         "--processes": processes,
+        "--threads": 1,
         "--out": folder,
     }
-    arguments = [f"{name}={value}" for name, value in options.items()]
+    arguments = [f"{name}={value}" for name, value in options.items() if value]
     done = subprocess.run(
         [sys.executable, "-m", "linbench", "run", "--no-report", *arguments],
         env=os.environ | {SLOWED: " ".join(map(str, slowed))},
@@ -79,7 +84,7 @@ def measure(root, trials, processes):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--trials", type=int, default=20)
-    parser.add_argument("--processes", type=int, default=2, help="for each session")
+    parser.add_argument("--processes", type=int, help="for each session; by default, run's own")
     parser.add_argument("--keep", type=Path, help="a new folder in which to leave the sessions")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

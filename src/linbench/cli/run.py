@@ -76,7 +76,7 @@ def command(
     header: table_options.Header = None,
     sheet: table_options.Sheet = None,
     processes: Annotated[
-        int | None, _option(TIMING, "Fresh processes for each cell; 2, or 3 if that is quick.", "N")
+        int | None, _option(TIMING, "Fresh processes for each cell; 2 to 10, as time allows.", "N")
     ] = None,
     timeout: Annotated[
         float | None, _option(TIMING, "The hard limit on one call; 60.", "SECONDS")
