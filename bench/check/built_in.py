@@ -107,13 +107,14 @@ def _awkward_arrays() -> list[Problem]:
 def _options() -> list[Problem]:
     X, y = _sample()
     weights = np.random.default_rng(3).uniform(0.0, 4.0, ROWS)
+
+    def having(name: str, kind: str, solvers: tuple[str, ...], **options: object) -> Problem:
+        return Problem(name, X, y, kind, options, solvers, for_contenders=False)
+
     return [
-        Problem(name, X, y, kind, options, solvers, for_contenders=False)
-        for name, kind, options, solvers in [
-            ("no intercept", "intercept=False", {"intercept": False}, ("direct",)),
-            ("weights", "weighted rows", {"sample_weight": weights}, ("direct",)),
-            ("ridge", "an l2 penalty", {"l2": 0.3}, ("direct", "gd", "cd")),
-            ("elastic net", "l1 and l2 penalties", {"l1": 2.5, "l2": 0.1}, SPARSE_SOLVERS),
-            ("float32", "dtype='float32'", {"dtype": "float32"}, ("direct", "gd")),
-        ]
+        having("no intercept", "intercept=False", ("direct",), intercept=False),
+        having("weights", "weighted rows", ("direct",), sample_weight=weights),
+        having("ridge", "an l2 penalty", ("direct", "gd", "cd"), l2=0.3),
+        having("elastic net", "l1 and l2 penalties", SPARSE_SOLVERS, l1=2.5, l2=0.1),
+        having("float32", "dtype='float32'", ("direct", "gd"), dtype="float32"),
     ]

@@ -53,8 +53,9 @@ def to_tolerance(problem: Problem, theta: Floats, tol: float, dtype: str = "floa
     """
     if fault := _malformed(problem, theta):
         return Verdict(None, fault)
-    error = _standardised_error(problem, theta, np.finfo(dtype).eps)
-    allowed = SLACK * max(tol, np.finfo(dtype).eps * _sensitivity(problem))
+    eps = float(np.finfo(dtype).eps)
+    error = _standardised_error(problem, theta, eps)
+    allowed = SLACK * max(tol, eps * _sensitivity(problem))
     if problem.unique:
         verdict, what = Verdict(correct_digits(problem, theta)), _worst(problem, theta)
     else:
