@@ -68,7 +68,9 @@ class ArrayBackend(Backend):
         return z
 
     def _block_magnitudes(self, block: Data) -> Native:
-        return self.xp.amax(self.xp.abs(self.stacked(block)), 1)[1:]
+        sizes = self.xp.abs(self.stacked(block))[1:]
+        # XLA's maximum can pass over NaN, which a sum never does.
+        return self.xp.amax(sizes, 1) + (sizes * 0).sum(1)
 
     def magnitudes(self, data: Data) -> Array:
         kernel = self.kernel(self._block_magnitudes)

@@ -60,8 +60,10 @@ class JaxBackend(ArrayBackend):
         return (self.place.memory_stats() or {}).get("peak_bytes_in_use")
 
     def to_device(self, array: Any) -> Native:
+        if hasattr(array, "detach"):  # PyTorch
+            array = array.detach().resolve_neg().contiguous()
         if not isinstance(array, np.ndarray | jax.Array):
-            array = jnp.from_dlpack(array.contiguous())
+            array = jnp.from_dlpack(array)
         return jax.device_put(array, self.place)
 
     def wait(self, design: Native) -> None:

@@ -94,8 +94,9 @@ def _respects_its_input(solver: str, dtypes: tuple[str, ...], **place: Any) -> N
     first = fit(X, y, solver=solver, **place).theta
     assert_array_equal(np.c_[X, y], np.c_[_problem()], "the input was changed")
     assert_array_equal(fit(X, y, solver=solver, **place).theta, first, "two runs differ")
-    X[40, 1] = np.nan
-    _raises(InputError, "NaN at row 40, column 1", X, y, solver=solver, **place)
+    X, y = np.tile(X, (35, 1)), np.tile(y, 35)
+    X[1570, 1] = np.nan
+    _raises(InputError, "NaN at row 1570, column 1", X, y, solver=solver, **place)
 
 
 def _check(rule: Callable[..., None], solver: str, backend: str, device: str = "cpu") -> None:

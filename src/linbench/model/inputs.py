@@ -68,6 +68,8 @@ def real_array(name: str, values: Any) -> Array:
 
 def matrix(name: str, values: Any, keep_on_gpu: bool = False) -> Native:
     """`values` as rows by columns; a flat list is one column."""
+    if hasattr(values, "detach") and str(values.layout) != "torch.strided":
+        raise InputError(f"{name} is sparse; pass dense data, such as {name}.to_dense()")
     if keep_on_gpu and on_gpu(values):
         if "complex" in str(values.dtype):
             raise InputError(f"{name} holds complex numbers, not real numbers")
@@ -113,8 +115,8 @@ def part(X: Any, y: Any, sample_weight: Any = None, keep_on_gpu: bool = False) -
     if weights.all():
         return data
     # Rows of no weight must not set the scale. Check first, while the rows keep their numbers.
-    if isinstance(data.x, np.ndarray):
-        require_finite(data._replace(y=real_array("y", data.y)))
+    if not all(bool((abs(values) < np.inf).all()) for values in data[:2]):
+        refuse_non_finite(real_array("X", data.x), real_array("y", data.y))
     return data.take(np.flatnonzero(weights))
 
 
