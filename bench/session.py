@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 FORMAT = "linbench-session"
 VERSION = 1
 FILE_NAME = "session.json"
-STATUSES = ("ok", "wrong", "diverged", "failed", "timeout", "skipped")
 
 # A cell's flags, and what each tells a reader. Only "impossible" keeps a cell out of the ranking.
 FLAGS = {
@@ -72,7 +71,7 @@ class Cell:
     device: str = "cpu"
     threads: int = 1
     workers: int | None = None  # dask only
-    status: str = "skipped"
+    status: str = "skipped"  # or "ok", "wrong", "diverged", "failed" or "timeout"
     reason: str = ""
     flags: list[str] = field(default_factory=list)
     accuracy: str = ""  # only cells with the same label are ranked together

@@ -86,4 +86,8 @@ def views(sessions: list[Session]) -> list[View]:
         if hosts:
             by_solver["direct" if "direct" in hosts else hosts[0]] += by_solver.pop("own", [])
         found += [View(solver, dtype, members) for solver, members in by_solver.items()]
-    return sorted(found, key=lambda view: precedence(view.solver, view.dtype))
+    found.sort(key=lambda view: precedence(view.solver, view.dtype))
+    # The report opens where the contenders and peers are.
+    opening = (view for view in found if any(e.cell.solver == "own" for e in view.entries))
+    first = next(opening, None)
+    return sorted(found, key=lambda view: view is not first)

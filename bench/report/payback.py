@@ -91,20 +91,21 @@ def compilation(found: list[Contest]) -> list[str]:
         work = "import and compile" if compiling > _COMPILING_SECONDS else "start"
         who = Names(main.entrants, brief=True)(cells[max(cells)]) if len(main.solvers) > 1 else name
         sentence = f"{who} takes {duration(extra)} longer than {plain} to {work}"
-        sentence += f", and {_repays(extra, savings)}."
+        sentence += f", and {_repays(extra, savings, main.mode)}."
         again = start_up(by_name[name], later=True)
         if compiling > 3 * again[1] + _COMPILING_SECONDS and any(savings.values()):
             extra = max(0.0, sum(again) - starts[plain])
             sentence += f" Once its code is cached on disk it takes {duration(extra)} longer"
-            sentence += f", and {_repays(extra, savings)}."
+            sentence += f", and {_repays(extra, savings, main.mode)}."
         sentences.append(sentence)
     return sentences
 
 
-def _repays(extra: float, savings: dict[Size, float]) -> str:
+def _repays(extra: float, savings: dict[Size, float], mode: str) -> str:
     if calls := {size: extra / saving for size, saving in savings.items() if saving}:
         return f"repays that after {_repaid(calls, 'call')}"
-    return "is not clearly faster at any size, so it never repays that"
+    work = "a whole fit" if mode == "converge" else "an epoch"
+    return f"never repays that: {work} is not clearly faster at any size"
 
 
 def gpu(found: list[Contest]) -> list[str]:

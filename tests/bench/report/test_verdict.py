@@ -96,7 +96,7 @@ def test_compilation_pays_after_its_cost_over_the_saving(cell, say):
     text = say(cells)
     assert "numba takes 1.2 s longer than numpy" in text
     assert "after 120 calls at 10×10 and 3 calls at 1,000×10." in text
-    assert "torch takes 2 s longer than numpy to start, and is not clearly faster" in text
+    assert "torch takes 2 s longer than numpy to start, and never repays" in text
 
 
 def test_a_slow_first_call_on_large_data_is_not_compilation(cell, say):
