@@ -117,7 +117,7 @@ class TestOnTheCallersCluster:
         [
             ([parts(X, Y)], {"solver": "sgd"}, "cannot run 'sgd'"),
             ([parts(X, Y)], {"backend": "numpy"}, "partitioned"),
-            ([parts(X, np.where(Y == Y[5], np.nan, Y))], {}, "partition 3: y has NaN at row 3"),
+            ([parts(X, np.where(Y[5] == Y, np.nan, Y))], {}, "partition 3: y has NaN at row 3"),
             ([parts(X[:0], Y[:0])], {}, "no rows"),
             ([da.from_array(X), Y[1:]], {}, "differ in length"),
             ([linbench.Partitions([lambda: (X, Y), lambda: (X[:, 1:], Y)])], {}, "columns"),

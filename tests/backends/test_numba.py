@@ -1,0 +1,108 @@
+"""What is particular to the Numba backend: its layouts, threads and disk cache."""
+
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+import linbench
+from linbench.backends import registry, thread_limit
+from linbench.backends.data import Data
+
+EPSILON = np.finfo(float).eps
+NUMBA, NUMPY = registry.load("numba"), registry.load("numpy")
+LAYOUTS = {
+    "C": lambda x: x,
+    "F": np.asfortranarray,
+    "reversed": lambda x: x[::-1, ::-1],
+    "strided": lambda x: np.repeat(x, 2, axis=1)[:, ::2],
+}
+widths = st.one_of(st.integers(1, 40), st.sampled_from([47, 48, 63, 64, 65, 130, 257]))
+
+
+def sample(rows, features, layout="C"):
+    random = np.random.default_rng([rows, features])
+    X = LAYOUTS[layout](random.normal(3, 2, (rows, features)))
+    return X, X @ random.normal(size=features) + random.normal(size=rows)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@given(st.integers(1, 3000), widths, st.booleans(), st.integers(1, 3))
+def test_passes_equal_numpys_at_any_shape(layout, rows, features, weighted, targets):
+    X, y = sample(rows, features, layout)
+    y = y[:, None] * np.arange(1, targets + 1)
+    data = Data(X, y, np.linspace(0.1, 1, rows) if weighted else None)
+    frame = NUMPY.guess_frame(data)
+    assert_allclose(NUMBA.guess_frame(data), frame, rtol=0, atol=64 * EPSILON)
+    gram = NUMPY.gram(data, frame, False)
+    sizes = np.sqrt(np.outer(np.diag(gram), np.diag(gram)))
+    for single, rounding in (False, EPSILON), (True, np.finfo("float32").eps):
+        assert (np.abs(NUMBA.gram(data, frame, single) - gram) <= 16 * rounding * sizes).all()
+    vector = np.linspace(-1, 1, len(gram)), np.zeros(len(gram))
+    right, bound = NUMPY.gram_product(data, frame, vector, True), EPSILON * sizes.sum(axis=1)
+    plain, exact = (NUMBA.gram_product(data, frame, vector, exact) for exact in (False, True))
+    assert (np.abs(plain[0] - right[0]) <= 16 * bound).all()
+    assert (np.abs((exact[0] - right[0]) + (exact[1] - right[1])) <= rows * EPSILON * bound).all()
+
+
+@pytest.mark.parametrize("solver", ["gd", "sgd", "cd"])
+@given(st.integers(1, 3000), widths, st.booleans(), st.sampled_from(list(LAYOUTS)))
+def test_epochs_equal_numpys_at_any_shape(solver, rows, features, intercept, layout):
+    steps = {"epochs": 2, "learning_rate": 0.01 / features, "intercept": intercept}
+    ours, right = (
+        linbench.fit(*sample(rows, features, layout), solver, name, **steps).theta
+        for name in ("numba", "numpy")
+    )
+    assert_allclose(ours, right, rtol=0, atol=(rows + features) * EPSILON * np.abs(right).max())
+
+
+@pytest.mark.parametrize("features", [2, 9, 70])
+@pytest.mark.parametrize("solver", ["direct", "gd"])
+def test_threads_and_concurrent_callers_change_nothing_that_counts(solver, features):
+    X, y = sample(1_500_001 // features, features)
+    with thread_limit.at_most(1):
+        alone = linbench.fit(X, y, solver, "numba")
+    with ThreadPoolExecutor(3) as pool:
+        fits = list(pool.map(lambda _: linbench.fit(X, y, solver, "numba"), range(3)))
+    assert all(np.array_equal(fit.theta, fits[0].theta) for fit in fits)
+    assert_allclose(fits[0].theta, alone.theta, rtol=1e-11)
+    assert_allclose(alone.coef, linbench.fit(X, y, backend="numpy").coef, rtol=0, atol=1e-8)
+
+
+@pytest.mark.parametrize("condition", [1, 30, 1e3, 1e6])
+def test_a_float32_gram_matrix_costs_no_digits(condition):
+    X, _ = sample(6000, 60)
+    X[:, 1] = X[:, 0] + X[:, 1] / condition
+    X = np.round(X * 2**30)
+    theta = np.arange(61.0) - 19.5
+    fit = linbench.fit(X, theta[0] * 2**30 + X @ theta[1:], backend="numba")
+    assert_allclose(fit.theta / np.r_[2**30, np.ones(60)], theta, rtol=1e-11)
+
+
+def test_an_edit_to_shared_code_is_never_served_from_the_disk_cache(tmp_path):
+    package = Path(linbench.__file__).parent
+    shutil.copytree(package, tmp_path / "linbench", ignore=shutil.ignore_patterns("__pycache__"))
+    script = """
+import numpy as np
+from linbench.backends import registry
+from linbench.backends.solvers.refinement import apply_correction
+one, two = np.ones(1), np.ones(2)
+print(registry.load("numba").compile(apply_correction)(two, 0 * two, one, 0.0, one, one)[0][1])
+"""
+
+    def run():
+        env = os.environ | {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+        return float(subprocess.check_output([sys.executable, "-c", script], env=env))
+
+    assert (run(), any((tmp_path / "cache").rglob("*.nbi"))) == (0.0, True)
+    callee = tmp_path / "linbench" / "backends" / "extended.py"
+    callee.write_text(callee.read_text().replace("total = a + b", "total = a + b + 8"))
+    assert run() != 0.0

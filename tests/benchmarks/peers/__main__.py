@@ -1,0 +1,48 @@
+"""linbench beside its peers, each result verified. `nox -s peers -- [SECTION...] [--dry]`.
+
+Each section's table replaces the one of its name in the docs, unless `--dry` is given.
+"""
+
+import argparse
+import re
+from pathlib import Path
+
+import cluster
+import commands
+import doors
+import epochs
+import fits
+
+DOCS = Path(__file__).resolve().parents[3] / "docs"
+SECTIONS = {
+    "fit": fits.whole_fits,
+    "fit-other-shapes": fits.other_shapes,
+    "lasso": fits.lasso,
+    "sgd": fits.sgd,
+    "epoch": epochs.against_stock,
+    "epoch-other-shapes": epochs.other_shapes,
+    "fair": epochs.fair_contest,
+    "features": doors.features,
+    "commands": commands.whole_processes,
+}
+ON_REQUEST = {"dask": cluster.measure}  # writes 8 GB to the temporary folder
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", help=", ".join(SECTIONS | ON_REQUEST))
+    parser.add_argument("--dry", action="store_true")
+    options = parser.parse_args()
+    if unknown := set(options.sections) - set(SECTIONS | ON_REQUEST):
+        parser.error(f"no such section: {', '.join(unknown)}")
+    for name in options.sections or SECTIONS:
+        text = (SECTIONS | ON_REQUEST)[name]()
+        print(f"## {name}\n\n{text}\n", flush=True)
+        place = re.compile(f"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)")
+        for page in [] if options.dry else DOCS.glob("*.md"):
+            before = page.read_text(encoding="utf-8")
+            page.write_text(place.sub(text + "\n", before), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()

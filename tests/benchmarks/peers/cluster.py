@@ -1,0 +1,113 @@
+"""A real local cluster: 8 GB of Parquet on small workers, and partitions in memory."""
+
+import tempfile
+import time
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+from measuring import figure, race, table, times
+
+import linbench
+from linbench.bench import reference
+from linbench.bench.datasets import Synthetic, blocks
+from linbench.model.tables import scan_dataset
+
+FEATURES, FILE_ROWS, FILES = 10, 700_000, 130
+DATA = Synthetic(FILES * FILE_ROWS, FEATURES, noise=0.5, condition=1.5, seed=0)
+IN_MEMORY = Synthetic(16 * FILE_ROWS, FEATURES, noise=0.5, condition=1.5, seed=0)
+
+
+def write_files(folder):
+    for index in range(FILES):
+        X, y = DATA.part(index * FILE_ROWS, (index + 1) * FILE_ROWS, "float64")
+        columns = pa.table({f"x{j}": X[:, j] for j in range(FEATURES)} | {"y": y})
+        pyarrow.parquet.write_table(columns, folder / f"{index:03}.parquet", use_dictionary=False)
+    return sum(file.stat().st_size for file in folder.iterdir())
+
+
+def checker(data):
+    target = reference.solve_blocks(partial(blocks, data, "float64")).target()
+
+    def check(name, result):
+        if name == "read":
+            assert result == data.rows
+        else:
+            assert target.error(result) <= target.tolerance, f"{name} is wrong"
+
+    return check
+
+
+def on(client, function):
+    def call():
+        with client.as_current():
+            return function()
+
+    return call
+
+
+def from_parquet(folder, one, two):
+    import dask.dataframe as dd
+
+    def read():
+        return dd.read_parquet(folder).map_partitions(len).sum().compute()
+
+    def fit():
+        return linbench.fit(linbench.Partitions(scan_dataset(folder).loaders)).theta
+
+    calls = {"read": on(two, read), "two": on(two, fit), "one": on(one, fit)}
+    return race(calls, checker(DATA), rounds=3)
+
+
+def from_memory(client):
+    import dask
+    import dask.array as da
+    from distributed import wait
+
+    starts = range(0, IN_MEMORY.rows, FILE_ROWS)
+    part = dask.delayed(IN_MEMORY.part, nout=2)
+    Xs, ys = zip(*(part(start, start + FILE_ROWS, "float64") for start in starts), strict=True)
+    X = da.concatenate([da.from_delayed(one, (FILE_ROWS, FEATURES), float) for one in Xs])
+    y = da.concatenate([da.from_delayed(one, (FILE_ROWS,), float) for one in ys])
+    with_ones = X.map_blocks(lambda x: np.c_[np.ones(len(x)), x], chunks=(FILE_ROWS, FEATURES + 1))
+    X, y, with_ones = client.persist([X, y, with_ones])
+    wait([X, y, with_ones])
+    calls = {
+        "linbench": lambda: linbench.fit(X, y).theta,
+        "lstsq": lambda: da.linalg.lstsq(with_ones, y)[0].compute(),
+    }
+    return race(calls, checker(IN_MEMORY))
+
+
+def task_seconds(count=500):
+    """The scheduler's cost for each partition, from partitions of two rows."""
+    parts = linbench.Partitions([lambda: ([[1.0], [2.0]], [1.0, 3.0])] * count)
+    began = time.perf_counter()
+    linbench.score(linbench.fit([1, 2], [1, 3]), parts)
+    return (time.perf_counter() - began) / count
+
+
+def measure():
+    from linbench.backends.cluster import connect
+
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        size = write_files(folder)
+        one, two = (stack.enter_context(connect(workers=n, memory_limit="1GB")) for n in (1, 2))
+        read, both, single = from_parquet(folder, one, two).values()
+    with connect(workers=2) as client:
+        mine, lstsq = from_memory(client).values()
+        task = task_seconds()
+    parquet, memory = f"{size / 1e9:.1f} GB of Parquet", f"{IN_MEMORY.rows:,} rows in memory"
+    rows = [
+        [f"{parquet}, two workers of 1 GB", figure(both), ""],
+        ["Dask only reading it", figure(read), f"the fit takes {times(both / read)} as long"],
+        ["the fit on one worker", figure(single), f"two are {times(single / both)} faster"],
+        [f"{memory}, two workers", figure(mine), ""],
+        ["`dask.array.linalg.lstsq`", figure(lstsq), f"linbench is {times(lstsq / mine)} faster"],
+        ["one more partition", figure(task), ""],
+    ]
+    return table(["10 features, one thread a worker", "seconds", ""], rows)

@@ -1,0 +1,79 @@
+"""One epoch of gradient descent, with the data in place."""
+
+from functools import partial
+
+import numpy as np
+from measuring import figure, race, shape, summary, table, times
+
+from linbench.model.fitting import prepare
+
+SHAPES = [(100, 2), (10**4, 10), (2 * 10**7, 2), (5 * 10**6, 10), (5 * 10**5, 100), (50_000, 1000)]
+OTHER_SHAPES = [(1_003, 7), (9_000_001, 3), (1_300_007, 37), (150_001, 301)]
+FAIR_SHAPES = [(10**5, 10), (4 * 10**6, 2), (10**6, 10), (10**5, 100), (10**4, 1000)]
+PYTHON_SHAPES = [(10**4, 2), (10**4, 10), (10**3, 100)]
+LARGE_BYTES = 2 * 10**8
+
+
+def contest(size, libraries, backends, with_read=False):
+    """Seconds an epoch of each library's best loop by hand, and of each (backend, dtype)."""
+    import by_hand
+
+    random = np.random.default_rng(0)
+    X = random.standard_normal(size)
+    y = 1 + X @ random.standard_normal(size[1]) + random.standard_normal(size[0])
+    epochs = 20 if X.size > 5000 else 2000
+    right, ordered = by_hand.numpy(X, y)(epochs), {"C": X, "F": np.asfortranarray(X)}
+    calls = {
+        (library, index): partial(loop(ordered[order], y), epochs)
+        for library in libraries
+        for index, (loop, order) in enumerate(by_hand.LOOPS[library])
+    }
+    steps = {"learning_rate": by_hand.RATE, "epochs": epochs, "standardize": False}
+    for backend, dtype in backends:
+        run = prepare(X, y, backend=backend, dtype=dtype, **steps)
+        calls[backend, dtype] = lambda run=run: run.solve().theta
+    if with_read:
+        values = np.append(X, y)
+        calls["read", 0] = lambda: [by_hand.read(values) for _ in range(epochs)]
+
+    def check(name, theta):
+        if name[0] != "read":
+            rounding = np.finfo("float32" if "float32" in name else "float64").eps
+            bound = rounding * (epochs + len(y) ** 0.5) * np.linalg.norm(right)
+            assert np.linalg.norm(theta - right) <= bound, f"{name} is wrong"
+
+    seconds = {name: value / epochs for name, value in race(calls, check, rounds=3).items()}
+    for library in [*libraries, *["read"] * with_read]:
+        tried = [s for name, s in seconds.items() if name[0] == library and name not in backends]
+        seconds[library] = min(tried)
+    return seconds
+
+
+def against_stock(shapes=SHAPES):
+    libraries, backends = ["numpy", "numba", "jax", "torch"], [("numba", "float64")]
+    rows, ratios = [], []
+    for size in shapes:
+        large = 8 * size[0] * (size[1] + 1) > LARGE_BYTES
+        seconds = contest(size, libraries, [*backends, ("numba", "float32")], large)
+        mine, best = seconds[backends[0]], min(libraries, key=seconds.get)
+        ratios.append(seconds[best] / mine)
+        cells = [figure(1e6 * mine), f"{figure(1e6 * seconds[best])} ({best})", times(ratios[-1])]
+        cells += [times(mine / seconds["read"]) if large else ""]
+        rows.append([shape(*size), *cells, times(mine / seconds["numba", "float32"])])
+    header = ["microseconds", "linbench", "stock", "speed-up", "over one read", "float32's gain"]
+    return table(header, rows) + summary("stock", ratios)
+
+
+def other_shapes():
+    return against_stock(OTHER_SHAPES)
+
+
+def fair_contest():
+    def ratios(size, libraries):
+        seconds = contest(size, libraries, [(library, "float64") for library in libraries])
+        return [times(seconds[library, "float64"] / seconds[library]) for library in libraries]
+
+    arrays = ["numpy", "jax", "torch"]
+    rows = [[shape(*size), "", *ratios(size, arrays)] for size in FAIR_SHAPES]
+    rows += [[shape(*size), *ratios(size, ["python"]), "", "", ""] for size in PYTHON_SHAPES]
+    return table(["our time over the best loop by hand", "python", *arrays], rows)
