@@ -53,10 +53,10 @@ def latest_unfinished() -> Path:
 
 
 def require_unused(folder: Path) -> None:
-    if any(path.exists() and not path.is_dir() for path in (folder, *folder.parents)):
+    if any(os.path.exists(path) and not path.is_dir() for path in (folder, *folder.parents)):
         raise InputError(f"--out {folder} is not a folder")
     for name in (session.FILE_NAME, settings.FILE_NAME, REPORT_NAME):
-        if (folder / name).exists():
+        if os.path.exists(folder / name):
             advice = " or add --resume" if name == session.FILE_NAME else ""
             raise InputError(f"{folder} already holds a {name}; choose another --out{advice}")
 
