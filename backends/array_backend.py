@@ -86,6 +86,16 @@ class ArrayBackend(Backend):
         grams = (kernel(block, *padded, single) for block in self._blocks(data))
         return self.to_host(merge_as_tree(operator.add, grams))
 
+    def _block_margins(self, block: Data, scale: Native, shift: Native) -> Native:
+        z = self._framed(block, scale, shift)
+        squares, targets = self.xp.einsum("cr,cr->c", z, z), z[-block.y.shape[1] :]
+        return self.xp.concatenate([z[:1] @ z.T, squares[None], targets @ z.T])
+
+    def margins(self, data: Data, frame: Frame) -> Array:
+        kernel, padded = self.kernel(self._block_margins), self._padded(frame)
+        margins = (kernel(block, *padded) for block in self._blocks(data))
+        return self.to_host(merge_as_tree(operator.add, margins))
+
     def upper_factor(self, matrix: Native) -> Native:
         return self.xp.linalg.qr(matrix, mode="r")
 

@@ -98,6 +98,10 @@ class Backend(ABC):
         """`Z' W Z`, with the products in float32 if `single`."""
 
     @abstractmethod
+    def margins(self, data: Data, frame: Frame) -> Array:
+        """Of `Z' W Z` just the first row, the diagonal and the targets' rows, in that order."""
+
+    @abstractmethod
     def triangle(self, data: Data, frame: Frame) -> Array:
         """The R of a QR factorisation of `sqrt(W) Z`."""
 

@@ -25,7 +25,7 @@ class Divided(Source):
     def reduce(self, function: Callable[[Source], T], merge: Callable[[T, T], T]) -> T:
         """`function` of each piece, merged."""
 
-    def moments(self, single: bool = False, complete: bool = False) -> Moments:
+    def moments(self, single: bool = False, complete: bool | None = None) -> Moments:
         return self._moments
 
     def triangle(self, frame: Frame) -> Array:

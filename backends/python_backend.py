@@ -91,6 +91,11 @@ class PythonBackend(Backend):
                 gram[i][j] = gram[j][i] = _accurate_dot(column, z[j])
         return self.to_host(gram)
 
+    def margins(self, data: Data, frame: Frame) -> Array:
+        z = _framed(data, frame)
+        others = [[z[0]] * len(z), z, *([target] * len(z) for target in z[-len(data.y[0]) :])]
+        return self.to_host([list(map(_accurate_dot, z, other)) for other in others])
+
     def triangle(self, data: Data, frame: Frame) -> Array:
         """Householder reflections, one for each column."""
         remaining, upper = _framed(data, frame), list[Vector]()

@@ -6,6 +6,9 @@ from linbench.backends.base import Backend
 from linbench.backends.data import Array, Data, Frame, Layout, Native, Pair
 from linbench.backends.solvers.moments import Moments, measure
 
+# With no more features than this, their covariance costs no more than reading them.
+_CHEAP_FEATURES = 16
+
 
 class Source(ABC):
     """The passes over the data, as `Backend` describes them."""
@@ -19,8 +22,8 @@ class Source(ABC):
         return False
 
     @abstractmethod
-    def moments(self, single: bool = False, complete: bool = False) -> Moments:
-        """Unless `complete` is asked for, wide data's covariance is left out."""
+    def moments(self, single: bool = False, complete: bool | None = None) -> Moments:
+        """`complete` says whether the features' covariance is needed; by default, unless wide."""
 
     @abstractmethod
     def triangle(self, frame: Frame) -> Array: ...
@@ -46,8 +49,10 @@ class Rows(Source):
         worthwhile = self.rows >= max(4096, 4 * self.features) * self.targets
         return worthwhile and self.features >= self.backend.single_gram_from * self.targets
 
-    def moments(self, single: bool = False, complete: bool = False) -> Moments:
-        key = single, self.features > self.rows and not complete
+    def moments(self, single: bool = False, complete: bool | None = None) -> Moments:
+        if complete is None or (not complete and self.features <= _CHEAP_FEATURES):
+            complete = self.features <= self.rows
+        key = single, not complete
         if key not in self._moments:
             self._moments[key] = measure(self.backend, self.data, *key)
         return self._moments[key]

@@ -1,9 +1,17 @@
-"""A caller's cap on the threads of linbench's own kernels. It holds for one thread of control."""
+"""Caps on threads: a caller's on linbench's own kernels, and linbench's on LAPACK."""
 
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
+from functools import cache
+from typing import Any
 
+# Below these sizes LAPACK starts no threads, and above them its threads repay their cost.
+_LAPACK_ALONE = range(48, 2000)
+_lapack_lock = threading.RLock()
+
+# It holds for one thread of control.
 current: ContextVar[int] = ContextVar("most_threads", default=2**30)
 
 
@@ -14,3 +22,22 @@ def at_most(count: int) -> Iterator[None]:
         yield
     finally:
         current.reset(token)
+
+
+@cache
+def _libraries() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    # The limit is the whole process's, so two callers must not restore it out of turn.
+    with _lapack_lock, _libraries().limit(limits=1):
+        yield
+
+
+def for_lapack(size: int) -> AbstractContextManager[None]:
+    """OpenBLAS's threads spin for 0.1 s after a call, which would slow the next pass by half."""
+    return _one_thread() if size in _LAPACK_ALONE else nullcontext()

@@ -1,5 +1,6 @@
 """The Numba backend's host side: sizes the work, and calls the compiled kernels."""
 
+import math
 from functools import cache, partial
 from typing import Any
 
@@ -9,18 +10,19 @@ from numba import types
 
 from linbench.backends.data import Array, Data, Design, Frame, Layout, Native, Pair
 from linbench.backends.extended import add_up
-from linbench.backends.numba_backend import host, loop, passes, simd, threads
+from linbench.backends.numba_backend import arranging, gram, host, loop, passes, simd, threads
 from linbench.backends.numba_backend.compiling import compile_entry
 from linbench.backends.numba_backend.gradients import REGISTERS_PER_TILE, Batches, Tiles
 from linbench.backends.numba_backend.packing import aligned_zeros
 from linbench.backends.numpy_backend import NumpyBackend
 from linbench.backends.solvers.state import Method, Plan, State
+from linbench.backends.trees import merge_as_tree
 
 # Elements for each thread at which one more starts to pay, measured on two cores. A pass wakes
 # sleeping threads; the loop's threads are still spinning from the last epoch.
 _PASS_ELEMENTS, _EPOCH_ELEMENTS = 150_000, 8_000
 _PART_ROWS = 16_384
-_NO_WEIGHTS, _NO_LOW, _NO_ORDER = np.zeros(0), np.zeros((0, 0)), np.zeros(0, dtype=np.int64)
+_NO_WEIGHTS, _NO_LOW = np.zeros(0), np.zeros((0, 0))
 _DOUBLE, _SINGLE = np.zeros(0), np.zeros(0, dtype=np.float32)
 
 
@@ -53,16 +55,27 @@ def _parts(data: Data) -> int:
     return max(1, min(rows // 64, data.x.size // _PASS_ELEMENTS), rows // _PART_ROWS)
 
 
-def _tile_height(rows: int, columns: int, itemsize: int, least: int) -> int:
-    """Rows that keep a tile within the first-level cache, but at least `least`."""
-    return min(max(24_576 // (columns * itemsize) // 16 * 16, least), rows + -rows % 16)
+def _tile_height(rows: int, columns: int, least: int) -> int:
+    """Rows whose reading is a short burst, but at least `least`; a multiple of 32."""
+    return min(max(768 // columns // 32 * 32, least), rows + -rows % 32)
 
 
-def _scratch(size: int, dtype: np.dtype, count: int) -> tuple[Array, Array]:
-    """Each thread's running sums, a cache line or more from the next thread's."""
-    lanes = simd.REGISTER_BYTES // dtype.itemsize
-    partial = aligned_zeros(count * (size // 16 + 2) * 16 * lanes, np.zeros(0, dtype))
-    return partial.reshape(count, -1), np.zeros((count, size + 17))
+def _like(dtype: str) -> Array:
+    return _DOUBLE if dtype == "float64" else _SINGLE
+
+
+def _with_room(shape: tuple[int, ...], dtype: str) -> Array:
+    """Zeros, and after them more, so that the last register can be read and written whole."""
+    size = math.prod(shape)
+    return np.zeros(size + 16, dtype)[:size].reshape(shape)
+
+
+def _scratch(design: Array, size: int) -> tuple[int, Array, Array]:
+    """An epoch's threads, and each one's running sums, a cache line or more from the next's."""
+    count = min(threads.count(design.size, _EPOCH_ELEMENTS), len(design) - 1) or 1
+    lanes = simd.REGISTER_BYTES // design.itemsize
+    partial = aligned_zeros(count * (size // 16 + 2) * 16 * lanes, design)
+    return count, partial.reshape(count, -1), np.zeros((count, size + 17))
 
 
 class NumbaBackend(NumpyBackend):
@@ -82,48 +95,60 @@ class NumbaBackend(NumpyBackend):
 
     def gram(self, data: Data, frame: Frame, single: bool) -> Array:
         columns, like = len(frame.scale) + 1, _SINGLE if single else _DOUBLE
-        width = columns + passes.GRAM_PADDING
-        parts = _parts(data)
+        rows, width, parts = len(data.x), columns + -columns % gram.BLOCK, _parts(data)
         if parts * width**2 > 2**17:
-            parts = max(2**17 // width**2, threads.count(data.x.size, _PASS_ELEMENTS))
+            # The parts' own matrices stay under 2% of the data, unless the threads need more.
+            count = threads.count(data.x.size, _PASS_ELEMENTS)
+            parts = min(parts, max(rows // (64 * width * count), 1) * count)
         grams = np.zeros((parts, width, width))
-        height = _tile_height(len(data.x), columns, like.itemsize, 2048 // like.itemsize)
-        _run_pass(passes.gram_parts, data, (*frame, like, height, grams), parts, single)
-        return self.compile(passes.gather_gram)(grams, columns)
+        least = (512 if width <= gram.NARROW else 2048) // like.itemsize
+        height = _tile_height(rows, width, least)
+        _run_pass(gram.gram_parts, data, (*frame, like, height, grams), parts, single)
+        return self.compile(gram.gather_gram)(grams, columns)
 
     def gram_product(self, data: Data, frame: Frame, vector: Pair, exact: bool) -> Pair:
         columns, parts = len(frame.scale) + 1, min(_parts(data), 64)
-        sums, height = np.zeros((parts, 2, columns)), _tile_height(len(data.x), columns, 8, 16)
+        sums, height = np.zeros((parts, 2, columns)), _tile_height(len(data.x), columns, 32)
         kernel = passes.exact_product_parts if exact else passes.product_parts
         _run_pass(kernel, data, (*frame, np.array(vector), height, sums), parts)
         return (sums[0, 0], sums[0, 1]) if parts == 1 else add_up(map(tuple, sums))
 
+    def margins(self, data: Data, frame: Frame) -> Array:
+        columns, parts = len(frame.scale) + 1, _parts(data)
+        sums = np.zeros((parts, 2 + data.y.shape[1], columns))
+        height = _tile_height(len(data.x), columns, 64)
+        _run_pass(passes.margin_parts, data, (*frame, height, sums), parts)
+        return merge_as_tree(np.add, sums)
+
     def design(self, data: Data, layout: Layout) -> Native:
         rows, features = data.x.shape
-        dtype, size = np.dtype(layout.dtype), features + layout.intercept
+        like, size = _like(layout.dtype), features + layout.intercept
         # Tiles leave out a plain column of ones: with few features it would be much of the data.
         ones = int(layout.walk == "whole" and layout.intercept and data.weights is None)
-        tile = REGISTERS_PER_TILE * simd.REGISTER_BYTES // dtype.itemsize
-        height = {"whole": tile, "batches": 1, "columns": rows}[layout.walk]
-        shape = -(-rows // height) + (layout.walk == "whole"), size - ones + 1, height
-        out = aligned_zeros(int(np.prod(shape)), np.zeros(0, dtype)).reshape(shape)
+        skipped, parts = ones + (not layout.intercept), _parts(data)
         numbers = np.empty((4, features + 2))
-        numbers[:, 0], numbers[:, 1:] = 1.0, (*layout.frame, layout.offset, layout.gain)
+        numbers[:, 0], numbers[:, 1:] = (1, 0, 0, 1), (*layout.frame, layout.offset, layout.gain)
         numbers[3] *= layout.root_weight
-        order, parts = _NO_ORDER if layout.order is None else layout.order, _parts(data)
-        arguments = numbers, order, ones + (not layout.intercept), out, parts
-        _run_pass(passes.arrange_parts, data, arguments, parts, dtype)
+        if layout.order is not None:
+            out = _with_room((rows, size + 1), layout.dtype)
+            arguments = numbers, skipped, out, layout.order, parts
+            _run_pass(arranging.shuffled, data, arguments, parts, like.dtype)
+            return Batches(out, rows, layout.batch_size, *_scratch(out, size))
+        tile = REGISTERS_PER_TILE * simd.REGISTER_BYTES // like.itemsize
+        shape = (1, rows + -rows % 16) if layout.walk == "columns" else (-(-rows // tile) + 1, tile)
+        out = aligned_zeros(shape[0] * (size - ones + 1) * shape[1], like)
+        out, height = out.reshape(shape[0], -1, shape[1]), max(768 // (size + 2) // 64, 1) * 64
+        arguments = numbers, skipped, out, height, parts
+        _run_pass(arranging.in_groups, data, arguments, parts, like.dtype)
         if layout.walk == "columns":
-            return Design(out[0, :-1], out[0, -1], rows)
-        count = min(threads.count(out.size, _EPOCH_ELEMENTS), len(out))
-        scratch = _scratch(size, dtype, count)
-        if layout.walk == "batches":
-            return Batches(out[:, :, 0], rows, layout.batch_size, count, *scratch)
-        out[-1, -1, : rows - (len(out) - 2) * height] = 1.0
-        return Tiles(out, rows, ones, count, *scratch)
+            return Design(out[0, :-1], out[0, -1, :rows], rows)
+        out[-1, -1, : rows - (len(out) - 2) * tile] = 1.0
+        return Tiles(out, rows, ones, *_scratch(out, size))
 
     def vector(self, values: Array, dtype: str) -> Native:
-        return np.array(values, dtype=dtype, order="C")
+        copy = _with_room(values.shape, dtype)
+        copy[...] = values
+        return copy
 
     def heaviest_row(self, design: Native) -> float:
         x = design.x[:, :-1]

@@ -7,8 +7,8 @@ from numba import prange
 from numba.extending import register_jitable
 
 from linbench.backends.data import Array
-from linbench.backends.numba_backend import simd
-from linbench.backends.numba_backend.compiling import inlined, vectorised
+from linbench.backends.numba_backend import fours, simd
+from linbench.backends.numba_backend.compiling import inlined
 
 REGISTERS_PER_TILE = 4
 # Sums move to float64 after this many tiles or rows, which keeps float32 accurate on any length.
@@ -39,26 +39,8 @@ class Batches(NamedTuple):
 
 
 @inlined
-def _load_four(x: Array, at: int) -> Any:
-    step = simd.lanes(x)
-    first, second = simd.load(x, at), simd.load(x, at + step)
-    return first, second, simd.load(x, at + 2 * step), simd.load(x, at + 3 * step)
-
-
-@inlined
-def _add_scaled(sums: Any, factor: Any, four: Any) -> Any:
-    first, second = simd.fma(four[0], factor, sums[0]), simd.fma(four[1], factor, sums[1])
-    return first, second, simd.fma(four[2], factor, sums[2]), simd.fma(four[3], factor, sums[3])
-
-
-@inlined
-def _products(a: Any, b: Any) -> Any:
-    return simd.fma(a[3], b[3], simd.fma(a[2], b[2], simd.fma(a[1], b[1], a[0] * b[0])))
-
-
-@inlined
 def _less_target(x: Array, at: int, bias: Any) -> Any:
-    y = _load_four(x, at)
+    y = fours.load(x, at, simd.lanes(x))
     return bias - y[0], bias - y[1], bias - y[2], bias - y[3]
 
 
@@ -72,26 +54,26 @@ def _sum_tiles(design: Tiles, theta: Array, thread: int, threads: int) -> None:
     first, last = tiles * thread // threads, tiles * (thread + 1) // threads
     residual = _less_target(x, first * size + target, bias)
     for column in range(features):
-        values = _load_four(x, first * size + column * height)
-        residual = _add_scaled(residual, simd.splat(x, slopes[column]), values)
+        values = fours.load(x, first * size + column * height, width)
+        residual = fours.add_scaled(residual, simd.splat(x, slopes[column]), values)
     for start in range(first, last, _RUN):
         errors = squares = zero
         for tile in range(start, min(start + _RUN, last)):
             at = tile * size
             if tile == tiles - 1:
-                real = _load_four(x, at + size + target)
+                real = fours.load(x, at + size + target, width)
                 r0, r1, r2, r3 = residual
                 residual = r0 * real[0], r1 * real[1], r2 * real[2], r3 * real[3]
             errors = errors + ((residual[0] + residual[1]) + (residual[2] + residual[3]))
-            squares = squares + _products(residual, residual)
+            squares = squares + fours.products(residual, residual)
             # The next tile's residual is formed in the same loop as this one's gradient, so
             # the stream from memory never pauses, however wide the rows.
             upcoming = _less_target(x, at + size + target, bias)
             for column in range(features):
                 here = at + column * height
                 slope = simd.splat(x, slopes[column])
-                upcoming = _add_scaled(upcoming, slope, _load_four(x, here + size))
-                gained = _products(_load_four(x, here), residual)
+                upcoming = fours.add_scaled(upcoming, slope, fours.load(x, here + size, width))
+                gained = fours.products(fours.load(x, here, width), residual)
                 simd.store(partial, column * width, simd.load(partial, column * width) + gained)
             residual = upcoming
         for column in range(features):
@@ -102,28 +84,36 @@ def _sum_tiles(design: Tiles, theta: Array, thread: int, threads: int) -> None:
         sums[len(theta)] += simd.total(squares)
 
 
-@vectorised
+@inlined
 def add_rows(x: Array, start: int, stop: int, theta: Array, weight: Any, out: Array) -> float:
-    """Add `weight` times the rows' gradient sum to `out`; return their squared error."""
-    size, squares = len(theta), 0.0
-    for row in range(start, stop):
-        values = x[row]
-        residual = -values[size]
-        for column in range(size):
-            residual += values[column] * theta[column]
+    """Add `weight` times the rows' gradient sum to `out`; return their squared error.
+
+    Whole registers run past the end of a row. There `theta` holds zeros, and `out` is not read.
+    """
+    size, width, zero, squares = len(theta), simd.lanes(x), simd.splat(x, 0.0), 0.0
+    ahead = max((stop - start) * (size + 1), 512)
+    for at in range(start * (size + 1), stop * (size + 1), size + 1):
+        a = b = zero
+        for column in range(0, size, width):
+            # The batches may be walked in either direction.
+            simd.prefetch(x, at + column + ahead)
+            simd.prefetch(x, at + column - ahead)
+            a, b = b, simd.fma(simd.load(x, at + column), simd.load(theta, column), a)
+        residual = simd.total(a + b) - simd.first_lane(simd.load(x, at + size))
         squares += residual * residual
-        residual *= weight
-        for column in range(size):
-            out[column] += residual * values[column]
+        factor = simd.splat(x, residual * weight)
+        for column in range(0, size, width):
+            gained = simd.fma(simd.load(x, at + column), factor, simd.load(out, column))
+            simd.store(out, column, gained)
     return squares
 
 
 @inlined
 def _sum_batches(design: Batches, theta: Array, thread: int, threads: int) -> None:
-    partial, sums, one = design.partial[thread], design.sums[thread], theta.dtype.type(1)
+    partial, sums = design.partial[thread], design.sums[thread]
     last = design.rows * (thread + 1) // threads
     for start in range(design.rows * thread // threads, last, _RUN):
-        sums[len(theta)] += add_rows(design.x, start, min(start + _RUN, last), theta, one, partial)
+        sums[len(theta)] += add_rows(design.x, start, min(start + _RUN, last), theta, 1.0, partial)
         for column in range(len(theta)):
             sums[column] += partial[column]
             partial[column] = 0.0

@@ -6,6 +6,7 @@ from typing import Any
 from numba.extending import overload
 
 from linbench.backends.data import Array, Design
+from linbench.backends.numba_backend import simd
 from linbench.backends.numba_backend.compiling import INLINED, inlined, vectorised
 from linbench.backends.numba_backend.gradients import GRADIENTS, Batches, add_rows
 from linbench.backends.solvers import control
@@ -30,10 +31,10 @@ overload(gradient, jit_options=INLINED, strict=False)(
 @inlined
 def batch_gradient(design: Batches, index: int, theta: Array, out: Array) -> Array:
     size = design.batch_size
-    for column in range(len(out)):
-        out[column] = 0.0
+    for column in range(0, len(out), simd.lanes(out)):
+        simd.store(out, column, simd.splat(out, 0.0))
     stop = min((index + 1) * size, design.rows)
-    add_rows(design.x, index * size, stop, theta, theta.dtype.type(1 / size), out)
+    add_rows(design.x, index * size, stop, theta, 1 / size, out)
     return out
 
 
@@ -76,7 +77,7 @@ def residual(design: Design, theta: Array, out: Array) -> Array:
 
 @inlined
 def column_dot(design: Design, column: int, residual: Array) -> float:
-    return dot(design.x[column], residual) / design.rows
+    return dot(residual, design.x[column]) / design.rows
 
 
 @inlined
@@ -98,7 +99,9 @@ def update(rule: Callable[..., Any], run: Run, rate: Any, state: State) -> State
     l2, low, high = run.plan.l2, run.plan.low, run.plan.high
     for j in range(len(theta)):
         element = theta[j], slope[j], first[j], second[j]
-        theta[j], first[j], second[j] = rule(run, rate, element, (l2[j], low[j], high[j]))
+        new = rule(run, rate, element, (l2[j], low[j], high[j]))
+        # In this order LLVM can drop the stores of moments that a rule leaves alone.
+        first[j], second[j], theta[j] = new[1], new[2], new[0]
     return state
 
 

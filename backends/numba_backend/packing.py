@@ -11,6 +11,9 @@ from linbench.backends.data import Array
 from linbench.backends.numba_backend import simd
 from linbench.backends.numba_backend.compiling import callable_from_numba, inlined
 
+# Elements by which fetching runs ahead of reading.
+_AHEAD = 1024
+
 
 @callable_from_numba
 def aligned_zeros(size: int, like: Array) -> Array:
@@ -21,33 +24,50 @@ def aligned_zeros(size: int, like: Array) -> Array:
 
 
 @inlined
-def _copy_quads(
-    source: Array, at: int, step: int, tile: Array, to: int, count: int, scale: float, shift: float
-) -> None:
-    scales, shifts = simd.splat_quad(scale), simd.splat_quad(-shift)
-    for row in range(0, count, 4):
-        quad = simd.load_quad(source, at + row * step, step)
-        simd.store(tile, to + row, simd.fma(quad, scales, shifts))
+def _frame_of(scale: Array, shift: Array, column: int) -> tuple[Any, Any]:
+    return simd.splat(scale, scale[np.uintp(column)]), simd.splat(scale, -shift[np.uintp(column)])
+
+
+@inlined
+def _put(tile: Array, to: int, values: Any, frame: tuple[Any, Any]) -> None:
+    simd.store(tile, to, simd.fma(values, frame[0], frame[1]))
 
 
 @inlined
 def pack_columns(
     source: Array, start: int, count: int, scale: Array, shift: Array, tile: Array, pitch: int
 ) -> None:
-    """Frame `count` rows of `source` into the first columns of `tile`."""
+    """Frame `count` rows of `source` into the first columns of `tile`.
+
+    It also starts to fetch what comes next, which then arrives while the tile is worked on.
+    """
     down, across = source.strides[0] // source.itemsize, source.strides[1] // source.itemsize
-    columns, quads = source.shape[1], count - count % 4
-    # Long rows are read a few at a time, so that their cache lines are used up before they go.
-    strip = max(quads, 1) if down == 1 or columns <= 8 else 64 if columns <= 32 else 16
-    for top in range(0, quads, strip):
-        height = min(strip, quads - top)
+    columns, width, done = source.shape[1], simd.DOUBLES, 0
+    if down == 1:
+        done = count - count % width
+        ahead = max(count, _AHEAD // columns) if count * columns <= 8 * _AHEAD else 2 * across
         for column in range(columns):
-            at, to = (start + top) * down + column * across, column * pitch + top
-            if down == 1:
-                _copy_quads(source, at, 1, tile, to, height, scale[column], shift[column])
-            else:
-                _copy_quads(source, at, down, tile, to, height, scale[column], shift[column])
-    for row in range(quads, count):
+            at, to, frame = start + column * across, column * pitch, _frame_of(scale, shift, column)
+            for row in range(0, done, width):
+                simd.prefetch(source, at + row + ahead)
+                _put(tile, to + row, simd.load_doubles(source, at + row), frame)
+    elif across == 1 and columns > 1:
+        done = count - count % width
+        ahead, per_column = max(2 * width * down, _AHEAD), width * down // columns
+        # Long rows are read a few at a time, so that their cache lines are used up before they go.
+        strip = max(_AHEAD // down // width, 2) * width
+        for top in range(0, done, strip):
+            for pair in range(0, columns, 2):
+                column = min(pair, columns - 2)
+                frames = _frame_of(scale, shift, column), _frame_of(scale, shift, column + 1)
+                for row in range(top, min(top + strip, done), width):
+                    at, to = (start + row) * down, column * pitch + row
+                    simd.prefetch(source, at + ahead + pair * per_column)
+                    simd.prefetch(source, at + ahead + (pair + 1) * per_column)
+                    left, right = simd.load_two_columns(source, at + column, down)
+                    _put(tile, to, left, frames[0])
+                    _put(tile, to + pitch, right, frames[1])
+    for row in range(done, count):
         for column in range(columns):
             tile[column * pitch + row] = source[start + row, column] * scale[column] - shift[column]
 
@@ -83,3 +103,8 @@ def pack(
         for column in range(columns):
             tile[column * pitch + row] = 0.0
     return padded
+
+
+@inlined
+def rows_of_part(data: Any, part: int, parts: int) -> tuple[int, int]:
+    return len(data[0]) * part // parts, len(data[0]) * (part + 1) // parts

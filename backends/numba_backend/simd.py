@@ -23,6 +23,7 @@ def _register_bytes() -> int:
 
 
 REGISTER_BYTES = _register_bytes()
+DOUBLES = REGISTER_BYTES // 8
 _INDEX = ir.IntType(32)
 Typed = tuple[Any, Callable[..., Any]]
 
@@ -53,6 +54,14 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 def _shuffle(builder: Any, a: Any, b: Any, picks: Any) -> Any:
     picks = list(picks)
     return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_INDEX, len(picks)), picks))
+
+
+def _joined(builder: Any, vectors: list[Any]) -> Any:
+    if len(vectors) == 1:
+        return vectors[0]
+    half = len(vectors) // 2
+    left, right = _joined(builder, vectors[:half]), _joined(builder, vectors[half:])
+    return _shuffle(builder, left, right, range(2 * left.type.count))
 
 
 def _broadcast(builder: Any, value: Any, size: int) -> Any:
@@ -91,16 +100,53 @@ def lanes(_: Any, array: Any) -> Typed:
     return types.intp(array), lambda context, *_: context.get_constant(types.intp, size)
 
 
+def _load(context: Any, builder: Any, address: Any, dtype: Any, size: int) -> Any:
+    kind = context.get_value_type(Vector(dtype, size))
+    return builder.load(builder.bitcast(address, kind.as_pointer()), align=4)
+
+
+def _loader(array: Any, vector: Vector) -> Typed:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments)
+        loaded = _load(context, builder, address, array.dtype, vector.size)
+        return loaded if vector.dtype == array.dtype else _widened(builder, loaded)
+
+    return vector(array, types.intp), generate
+
+
 @intrinsic
 def load(_: Any, array: Any, position: Any) -> Typed:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = context.get_value_type(signature.return_type)
-        address = builder.bitcast(
-            _address(context, builder, signature, arguments), kind.as_pointer()
-        )
-        return builder.load(address, align=4)
+    return _loader(array, _register(array.dtype))
 
-    return _register(array.dtype)(array, types.intp), generate
+
+@intrinsic
+def load_doubles(_: Any, array: Any, position: Any) -> Typed:
+    """A register of float64, whatever the array's precision."""
+    return _loader(array, _register(types.float64))
+
+
+@intrinsic
+def load_quad(_: Any, array: Any, position: Any) -> Typed:
+    return _loader(array, Vector(types.float64, 4))
+
+
+@intrinsic
+def load_two_columns(_: Any, array: Any, position: Any, step: Any) -> Typed:
+    """Two neighbouring columns of rows that lie `step` apart, as registers of float64."""
+    result = types.UniTuple(_register(types.float64), 2)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address, rows = _address(context, builder, signature, arguments), []
+        for _ in range(DOUBLES):
+            rows.append(_load(context, builder, address, array.dtype, 2))
+            address = builder.gep(address, [arguments[2]])
+        # With even rows in one register and odd rows in the other, no shuffle crosses lanes.
+        even, odd = (_widened(builder, _joined(builder, rows[first::2])) for first in (0, 1))
+        picks = [row - row % 2 + row % 2 * DOUBLES for row in range(DOUBLES)]
+        columns = [_shuffle(builder, even, odd, (p + column for p in picks)) for column in (0, 1)]
+        return context.make_tuple(builder, result, columns)
+
+    return result(array, types.intp, types.intp), generate
 
 
 @intrinsic
@@ -117,21 +163,6 @@ def store(_: Any, array: Any, position: Any, vector: Any) -> Typed:
         )
 
     return types.void(array, types.intp, vector), generate
-
-
-@intrinsic
-def load_quad(_: Any, array: Any, position: Any, step: Any) -> Typed:
-    """Four elements, `step` apart, as float64."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments)
-        quad = ir.Constant(context.get_value_type(Vector(array.dtype, 4)), ir.Undefined)
-        for index in range(4):
-            quad = builder.insert_element(quad, builder.load(address), _INDEX(index))
-            address = builder.gep(address, [arguments[2]])
-        return _widened(builder, quad)
-
-    return Vector(types.float64, 4)(array, types.intp, types.intp), generate
 
 
 @intrinsic

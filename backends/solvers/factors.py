@@ -1,11 +1,13 @@
 """Factorisations of the normal equations, from the cheapest to the most careful."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack, qr, solve_triangular
+from scipy.linalg import blas, lapack, qr, solve_triangular
 
+from linbench.backends import thread_limit
 from linbench.backends.data import Array
 from linbench.backends.solvers.moments import Moments
 from linbench.backends.solvers.units import for_model
@@ -57,9 +59,16 @@ def standardise(
 
 def cholesky(matrix: Array) -> tuple[Array, float]:
     """The upper factor, overwriting `matrix`, and the estimated 1-norm of the inverse."""
-    upper, failed = lapack.dpotrf(matrix.T, overwrite_a=True, clean=False)
+    with thread_limit.for_lapack(len(matrix)):
+        upper, failed = lapack.dpotrf(matrix.T, overwrite_a=True, clean=False)
     reciprocal = 0.0 if failed else lapack.dpocon(upper, 1.0)[0]
     return upper, 1 / reciprocal if reciprocal > 0 else np.inf
+
+
+def _solve_with(upper: Array, right: Array) -> Array:
+    if right.ndim > 1:
+        return lapack.dpotrs(upper, right)[0]
+    return blas.dtrsv(upper, blas.dtrsv(upper, right, trans=1))
 
 
 def centred_triangle(source: Source, moments: Moments, intercept: bool) -> Array:
@@ -77,7 +86,7 @@ def _pivoted(root: Array, moments: Moments, ridge: Array, norms: Array) -> Facto
     def solve(right: Array) -> Array:
         result = np.zeros_like(right)
         if rank:
-            result[basic] = lapack.dpotrs(leading, right[basic])[0]
+            result[basic] = _solve_with(leading, right[basic])
         return result
 
     inverse_norm = 1 / lapack.dpocon(leading, 1.0)[0] if rank else 1.0
@@ -114,10 +123,7 @@ def factors(source: Source, intercept: bool, l2: float, single: bool) -> Iterato
         if moments.complete:
             upper, inverse_norm = cholesky(matrix)
             if roundoff * inverse_norm < _SLOWEST_CONTRACTION * (30 if roundoff == SINGLE else 1):
-
-                def solve(right: Array, upper: Array = upper) -> Array:
-                    return lapack.dpotrs(upper, right)[0]
-
+                solve = partial(_solve_with, upper)
                 yield Factor(moments, ridge, norms, solve, inverse_norm, roundoff, varying)
     root = centred_triangle(source, moments, intercept) / norms
     if l2:

@@ -50,16 +50,16 @@ class Descent:
 
     def __init__(self, source: Source, settings: Settings) -> None:
         self.settings, self.backend = settings, source.backend
-        self.problem = problem = Problem(source, settings)
-        self.coordinates = settings.solver in ("cd", "cd-gram")
+        self.coordinates, tested = settings.solver in ("cd", "cd-gram"), settings.epochs is None
+        curved = tested or (settings.learning_rate is None and not self.coordinates)
+        self.problem = problem = Problem(source, settings, curved)
         self.design, batch_size = self._place(source)
         self.batches = -(-problem.moments.rows // batch_size)
-        tested = settings.epochs is None
         self.least = self.greatest = np.nan
         if self.coordinates and settings.sparse:
             # Only the non-zero coefficients' curvature counts, and `solve` finds it at the end.
             self.least = self.greatest = float(problem.diagonal.max()) or 1.0
-        elif tested or (settings.learning_rate is None and not self.coordinates):
+        elif curved:
             self.least, self.greatest = problem.curvature(np.ones(problem.size, dtype=bool))
         inverse = self._inverse() if tested and settings.solver == "sgd" else None
         evaluate, epoch, rule = _WALKS[settings.solver]
@@ -200,7 +200,7 @@ class Descent:
             state = self._run_to(min(until, limit), plan, state)
             ended = state.status != RUNNING or state.epoch >= limit
             if ended and settings.sparse and self.method.switches.tested:
-                found = self.problem.curvature(self.backend.to_host(state.theta) != 0)[0]
+                found = self.problem.least_curvature(self.backend.to_host(state.theta) != 0)
                 if found < least * 0.99 and state.status in (RUNNING, CONVERGED):
                     least, limit = found, max(limit, self._limit(found))
                     relative, absolute = self._accuracy(least)

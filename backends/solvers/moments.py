@@ -23,7 +23,7 @@ class Moments(NamedTuple):
     frame: Frame
     offset: Array  # the means, which are small: the frame's shift holds the bulk
     variance: Array  # exactly zero for a constant column
-    # Every column against the last few: against all, or for wide data the targets alone.
+    # Every column against the last few: against all, or in brief the targets alone.
     covariance: Array
 
     @property
@@ -66,8 +66,7 @@ def _without_rounding_dust(moments: Moments) -> Moments:
 def centre(gram: Array) -> tuple[Array, Array, Array]:
     """Offset, variance and covariance from `Z' W Z`."""
     offset = gram[0, 1:] / gram[0, 0]
-    covariance = gram[1:, 1:] / gram[0, 0]
-    covariance -= offset.reshape(-1, 1) * offset
+    covariance = gram[1:, 1:] / gram[0, 0] - offset.reshape(-1, 1) * offset
     return offset, np.diag(covariance).copy(), covariance
 
 
@@ -78,16 +77,15 @@ def well_framed(shift: Array, offset: Array, variance: Array) -> tuple[bool, boo
     return bool(in_range), bool((offset * offset <= 2 * variance).all())
 
 
-def _one_pass(backend: "Backend", data: Data, frame: Frame, single: bool, wide: bool) -> Moments:
-    if not wide:
+def _one_pass(backend: "Backend", data: Data, frame: Frame, single: bool, brief: bool) -> Moments:
+    if not brief:
         gram = backend.gram(data, frame, single)
         return Moments(len(data.x), gram[0, 0], frame, *backend.compile(centre)(gram))
-    # With more features than rows, R is smaller than the Gram matrix.
-    triangle = backend.triangle(data, frame)
-    relative = triangle[:, 1:] / triangle[0, 0]
-    centred, targets = relative[1:], len(data.y[0])
-    variance, covariance = (centred * centred).sum(axis=0), centred.T @ centred[:, -targets:]
-    return Moments(len(data.x), triangle[0, 0] ** 2, frame, relative[0], variance, covariance)
+    margins = backend.margins(data, frame)
+    means = margins[:, 1:] / margins[0, 0]
+    offset, products = means[0], means[2:]
+    covariance = products.T - np.outer(offset, offset[-len(products) :])
+    return Moments(len(data.x), margins[0, 0], frame, offset, means[1] - offset**2, covariance)
 
 
 def refuse_non_finite(x: Array, y: Array) -> NoReturn:
@@ -98,12 +96,12 @@ def refuse_non_finite(x: Array, y: Array) -> NoReturn:
     raise InputError(f"{name} has {kind} at {place} (counting from 0); drop or fill that row")
 
 
-def measure(backend: "Backend", data: Data, single: bool, wide: bool) -> Moments:
+def measure(backend: "Backend", data: Data, single: bool, brief: bool) -> Moments:
     """The moments of `data`, in one pass unless the guessed frame proves poor.
 
     NaN and infinity spoil the sums, so the same pass is the check for them.
     """
-    moments = _one_pass(backend, data, backend.guess_frame(data), single, wide)
+    moments = _one_pass(backend, data, backend.guess_frame(data), single, brief)
     check = backend.compile(well_framed)
     in_range, centred = check(moments.frame.shift, moments.offset, moments.variance)
     if in_range and centred:
@@ -115,12 +113,12 @@ def measure(backend: "Backend", data: Data, single: bool, wide: bool) -> Moments
         scale = power_of_two_scale(magnitudes)
         if not np.array_equal(scale, moments.frame.scale):
             first_row = np.hstack([backend.to_host(data.x[0]), backend.to_host(data.y[0])])
-            moments = _one_pass(backend, data, Frame(scale, first_row * scale), single, wide)
+            moments = _one_pass(backend, data, Frame(scale, first_row * scale), single, brief)
     for _ in range(_RECENTRINGS):
         scale, shift = moments.frame
         if check(shift, moments.offset, moments.variance)[1]:
             break
-        moments = _one_pass(backend, data, Frame(scale, shift + moments.offset), single, wide)
+        moments = _one_pass(backend, data, Frame(scale, shift + moments.offset), single, brief)
     return _without_rounding_dust(moments)
 
 

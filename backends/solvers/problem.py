@@ -4,14 +4,17 @@ from functools import cached_property
 
 import numpy as np
 
+from linbench.backends import thread_limit
 from linbench.backends.data import Array, Frame, Layout
 from linbench.backends.solvers import units
-from linbench.backends.solvers.factors import RANK_THRESHOLD, centred_triangle
+from linbench.backends.solvers.factors import RANK_THRESHOLD, centred_triangle, cholesky
 from linbench.backends.solvers.settings import Settings
 from linbench.backends.source import Source
 
 # Below this share of the largest, the Gram matrix's eigenvalues are mostly its rounding.
 _RESOLVED = 1e-10
+# Past these, eigenvalues are dear, and a bound that is too strict costs only a few more epochs.
+_FEW_COLUMNS, _WELL_CURVED = 40, 1e-4
 # Stands for infinity in float32 too, without making NaN when multiplied by zero.
 _HUGE = 1e30
 
@@ -19,11 +22,14 @@ _HUGE = 1e30
 class Problem:
     """Theta here has the intercept first, if there is one, then a slope for each feature."""
 
-    def __init__(self, source: Source, settings: Settings) -> None:
+    def __init__(self, source: Source, settings: Settings, curved: bool) -> None:
+        """`curved` says whether the curvature will be asked for."""
         self.source, self.settings = source, settings
         self.first_slope = int(settings.intercept)
         self.size = source.features + self.first_slope
-        measured = source.moments(complete=settings.solver == "cd-gram")
+        measured = source.moments(
+            False, settings.solver == "cd-gram" or (None if curved else False)
+        )
         self.moments = moments = units.for_model(measured, settings.intercept, settings.l2)
         scale, shift = moments.frame
         if settings.standardize:
@@ -62,8 +68,9 @@ class Problem:
         slopes = theta[self.first_slope :] * self.gain[:-1] / self.gain[-1]
         model = np.concatenate([[0.0], slopes, [-1.0]])
         model[0] = self.first_slope * theta[0] / self.gain[-1] - model[1:] @ self.offset
-        intercept = units.framed_intercept(self.frame.shift, model, np.zeros_like(model))
-        return units.to_user(self.frame.scale, intercept, slopes, 0)
+        fast = self.source.backend.compile
+        intercept = fast(units.framed_intercept)(self.frame.shift, model, np.zeros(len(model)))
+        return fast(units.to_user)(self.frame.scale, intercept, slopes, 0)
 
     def from_user(self, theta: Array) -> Array:
         model = units.to_frame(self.frame, theta if self.first_slope else np.append(0.0, theta))[0]
@@ -107,6 +114,15 @@ class Problem:
         hessian.flat[:: len(hessian) + 1] += self.l2[columns]
         return hessian
 
+    def least_curvature(self, columns: np.ndarray) -> float:
+        """As `curvature` gives it, or on many columns a cheaper figure that errs low."""
+        columns = columns & (self.diagonal > 0)
+        if self.moments.complete and np.count_nonzero(columns) > _FEW_COLUMNS:
+            least = 1 / cholesky(self.hessian(columns))[1]
+            if least > _WELL_CURVED * self.diagonal[columns].max():
+                return least
+        return self.curvature(columns)[0]
+
     def curvature(self, columns: np.ndarray) -> tuple[float, float]:
         """The least and greatest curvature over `columns`, dependent directions aside."""
         columns = columns & (self.diagonal > 0)
@@ -117,7 +133,8 @@ class Problem:
             hessian = self.hessian(columns)
             if not np.isfinite(hessian).all():
                 return 0.0, np.inf
-            values = np.linalg.eigvalsh(hessian)
+            with thread_limit.for_lapack(len(hessian)):
+                values = np.linalg.eigvalsh(hessian)
             if values[0] > _RESOLVED * values[-1]:
                 return float(values[0]), float(values[-1])
         centred = self._root[:, columns]

@@ -82,7 +82,7 @@ def refine(source: Source, factor: Factor, column: int, centring: bool, goal: fl
 
     def slope_at(high: Array, low: Array, exact: bool) -> tuple[float, Array]:
         product = source.gram_product(frame, (high, low), exact)[0]
-        return fast(standardised_slope)(  # type: ignore[no-any-return]
+        return fast(standardised_slope)(
             product, moments.weight, centring, high, factor.ridge, norms, offset
         )
 

@@ -46,6 +46,11 @@ def test_passes_equal_numpys_at_any_shape(layout, rows, features, weighted, targ
     sizes = np.sqrt(np.outer(np.diag(gram), np.diag(gram)))
     for single, rounding in (False, EPSILON), (True, np.finfo("float32").eps):
         assert (np.abs(NUMBA.gram(data, frame, single) - gram) <= 16 * rounding * sizes).all()
+    margins = [np.vstack([g[0], np.diag(g), g[-targets:]]) for g in (gram, sizes)]
+    for backend in NUMBA, NUMPY:
+        assert (
+            np.abs(backend.margins(data, frame) - margins[0]) <= 16 * EPSILON * margins[1]
+        ).all()
     vector = np.linspace(-1, 1, len(gram)), np.zeros(len(gram))
     right, bound = NUMPY.gram_product(data, frame, vector, True), EPSILON * sizes.sum(axis=1)
     plain, exact = (NUMBA.gram_product(data, frame, vector, exact) for exact in (False, True))

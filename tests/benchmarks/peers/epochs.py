@@ -1,6 +1,7 @@
 """One epoch of gradient descent, with the data in place."""
 
 from functools import partial
+from timeit import repeat
 
 import numpy as np
 from measuring import figure, race, shape, summary, table, times
@@ -14,7 +15,7 @@ PYTHON_SHAPES = [(10**4, 2), (10**4, 10), (10**3, 100)]
 LARGE_BYTES = 2 * 10**8
 
 
-def contest(size, libraries, backends, with_read=False):
+def contest(size, libraries, backends, by_library, with_read=False):
     """Seconds an epoch of each library's best loop by hand, and of each (backend, dtype)."""
     import by_hand
 
@@ -23,11 +24,21 @@ def contest(size, libraries, backends, with_read=False):
     y = 1 + X @ random.standard_normal(size[1]) + random.standard_normal(size[0])
     epochs = 20 if X.size > 5000 else 2000
     right, ordered = by_hand.numpy(X, y)(epochs), {"C": X, "F": np.asfortranarray(X)}
-    calls = {
-        (library, index): partial(loop(ordered[order], y), epochs)
+    loops = {
+        (library, index): loop(ordered[order], y)
         for library in libraries
         for index, (loop, order) in enumerate(by_hand.LOOPS[library])
     }
+    # A short trial spares the race those that are far behind their rivals.
+    trial = {
+        name: min(repeat(partial(loop, epochs // 10), number=1, repeat=3))
+        for name, loop in loops.items()
+    }
+    calls = {}
+    for name, loop in loops.items():
+        rivals = [s for other, s in trial.items() if other[0] == name[0] or not by_library]
+        if trial[name] < 1.5 * min(rivals):
+            calls[name] = partial(loop, epochs)
     steps = {"learning_rate": by_hand.RATE, "epochs": epochs, "standardize": False}
     for backend, dtype in backends:
         run = prepare(X, y, backend=backend, dtype=dtype, **steps)
@@ -45,7 +56,7 @@ def contest(size, libraries, backends, with_read=False):
     seconds = {name: value / epochs for name, value in race(calls, check, rounds=3).items()}
     for library in [*libraries, *["read"] * with_read]:
         tried = [s for name, s in seconds.items() if name[0] == library and name not in backends]
-        seconds[library] = min(tried)
+        seconds[library] = min(tried, default=np.inf)
     return seconds
 
 
@@ -54,7 +65,7 @@ def against_stock(shapes=SHAPES):
     rows, ratios = [], []
     for size in shapes:
         large = 8 * size[0] * (size[1] + 1) > LARGE_BYTES
-        seconds = contest(size, libraries, [*backends, ("numba", "float32")], large)
+        seconds = contest(size, libraries, [*backends, ("numba", "float32")], False, large)
         mine, best = seconds[backends[0]], min(libraries, key=seconds.get)
         ratios.append(seconds[best] / mine)
         cells = [figure(1e6 * mine), f"{figure(1e6 * seconds[best])} ({best})", times(ratios[-1])]
@@ -70,7 +81,7 @@ def other_shapes():
 
 def fair_contest():
     def ratios(size, libraries):
-        seconds = contest(size, libraries, [(library, "float64") for library in libraries])
+        seconds = contest(size, libraries, [(library, "float64") for library in libraries], True)
         return [times(seconds[library, "float64"] / seconds[library]) for library in libraries]
 
     arrays = ["numpy", "jax", "torch"]

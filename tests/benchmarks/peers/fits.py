@@ -70,17 +70,18 @@ def lasso():
     rows, ratios = [], []
     for size in SPARSE_SHAPES:
         X, y = problem(*size)
+        X -= X.mean(axis=0)  # skglm takes minutes on columns that are not centred
         # The exact answer, given the signs: the reference's own path is slow at 1,000 features.
-        signs, centred = np.sign(precomputed(X, y)[1:]), X - X.mean(axis=0)
-        active, coef = centred[:, signs != 0], np.zeros(size[1])
+        signs = np.sign(precomputed(X, y)[1:])
+        active, coef = X[:, signs != 0], np.zeros(size[1])
         coef[signs != 0] = np.linalg.solve(
             active.T @ active, active.T @ y - len(y) * L1 * signs[signs != 0]
         )
-        assert np.abs(centred.T @ (y - centred @ coef)).max() <= len(y) * L1 * (1 + 1e-9)
+        assert np.abs(X.T @ (y - X @ coef)).max() <= len(y) * L1 * (1 + 1e-9)
         scaling = reference.measure(reference.in_blocks(X, y))[0]
         right = scaling.standardised(np.append(y.mean() - X.mean(axis=0) @ coef, coef))
         calls = {name: partial(fit, X, y) for name, fit in fits.items()}
-        seconds, _ = verified_race(calls, reference.Target(scaling, right, 1e-8))
+        seconds, _ = verified_race(calls, reference.Target(scaling, right, 1e-8), rounds=3)
         mine, *theirs = seconds.values()
         ratios.append(min(theirs) / mine)
         rows.append([shape(*size), *(figure(1e3 * s) for s in seconds.values()), times(ratios[-1])])

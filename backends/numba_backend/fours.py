@@ -1,0 +1,26 @@
+"""Four registers at a time, which is enough to hide the latency of a multiply-add."""
+
+from typing import Any
+
+from linbench.backends.data import Array
+from linbench.backends.numba_backend import simd
+from linbench.backends.numba_backend.compiling import inlined
+
+Four = tuple[Any, Any, Any, Any]
+
+
+@inlined
+def load(array: Array, at: int, step: int) -> Four:
+    first, second = simd.load(array, at), simd.load(array, at + step)
+    return first, second, simd.load(array, at + 2 * step), simd.load(array, at + 3 * step)
+
+
+@inlined
+def add_scaled(sums: Four, factor: Any, four: Four) -> Four:
+    first, second = simd.fma(four[0], factor, sums[0]), simd.fma(four[1], factor, sums[1])
+    return first, second, simd.fma(four[2], factor, sums[2]), simd.fma(four[3], factor, sums[3])
+
+
+@inlined
+def products(a: Four, b: Four) -> Any:
+    return simd.fma(a[3], b[3], simd.fma(a[2], b[2], simd.fma(a[1], b[1], a[0] * b[0])))

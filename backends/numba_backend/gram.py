@@ -1,0 +1,125 @@
+"""The Gram matrix of the caller's rows, in blocks of four columns by four."""
+
+from typing import Any
+
+import numpy as np
+
+from linbench.backends import extended
+from linbench.backends.data import Array
+from linbench.backends.numba_backend import fours, simd
+from linbench.backends.numba_backend.compiling import inlined
+from linbench.backends.numba_backend.packing import aligned_zeros, pack, rows_of_part
+
+BLOCK = 4
+# Up to this width memory sets the pace. Tiles are then short, so that reading never pauses for
+# long, and a block's sums stay whole registers from one tile to the next.
+NARROW = 24
+_TILES_IN_REGISTERS = 32
+# With 16 registers a block is done in two halves.
+_HALVES = 2 if simd.REGISTER_BYTES < 64 else 1
+# This much of a tile stays in the second-level cache while the rest streams past it.
+_PANEL_BYTES = 6 * 1024 * simd.REGISTER_BYTES
+
+
+@inlined
+def _add_totals(gram: Array, at: int, sums: Any) -> None:
+    simd.store(gram, at, simd.load_quad(gram, at) + simd.totals(sums[0], sums[1], sums[2], sums[3]))
+
+
+@inlined
+def _keep(sums: Any, at: int, gram: Array, registers: Array) -> None:
+    if len(registers):
+        width = simd.lanes(registers)
+        kept = fours.load(registers, at * width, width)
+        simd.store(registers, at * width, kept[0] + sums[0])
+        simd.store(registers, (at + 1) * width, kept[1] + sums[1])
+        simd.store(registers, (at + 2) * width, kept[2] + sums[2])
+        simd.store(registers, (at + 3) * width, kept[3] + sums[3])
+    else:
+        _add_totals(gram, at, sums)
+
+
+@inlined
+def _block(
+    tile: Array, pitch: int, rows: int, i: int, j: int, gram: Array, registers: Array
+) -> None:
+    """Add the products of the columns from `i` with those from `j` to `gram[j:, i:]`."""
+    zero, width = simd.splat(tile, 0.0), len(gram)
+    for top in range(j, j + BLOCK, BLOCK // _HALVES):
+        a = b = c = d = zero, zero, zero, zero
+        for row in range(0, rows, simd.lanes(tile)):
+            left = fours.load(tile, i * pitch + row, pitch)
+            right = fours.load(tile, top * pitch + row, pitch)
+            a, b = fours.add_scaled(a, right[0], left), fours.add_scaled(b, right[1], left)
+            if _HALVES == 1:
+                c, d = fours.add_scaled(c, right[2], left), fours.add_scaled(d, right[3], left)
+        _keep(a, top * width + i, gram, registers)
+        _keep(b, (top + 1) * width + i, gram, registers)
+        if _HALVES == 1:
+            _keep(c, (top + 2) * width + i, gram, registers)
+            _keep(d, (top + 3) * width + i, gram, registers)
+
+
+@inlined
+def _diagonal_block(
+    tile: Array, pitch: int, rows: int, i: int, gram: Array, registers: Array
+) -> None:
+    zero, width = simd.splat(tile, 0.0), len(gram)
+    a0 = b0 = b1 = c0 = c1 = c2 = zero
+    last = zero, zero, zero, zero
+    for row in range(0, rows, simd.lanes(tile)):
+        a, b, c, d = four = fours.load(tile, i * pitch + row, pitch)
+        a0, b0, b1 = simd.fma(a, a, a0), simd.fma(b, a, b0), simd.fma(b, b, b1)
+        c0, c1, c2 = simd.fma(c, a, c0), simd.fma(c, b, c1), simd.fma(c, c, c2)
+        last = fours.add_scaled(last, d, four)
+    _keep((a0, zero, zero, zero), i * width + i, gram, registers)
+    _keep((b0, b1, zero, zero), (i + 1) * width + i, gram, registers)
+    _keep((c0, c1, c2, zero), (i + 2) * width + i, gram, registers)
+    _keep(last, (i + 3) * width + i, gram, registers)
+
+
+@inlined
+def _empty_registers(registers: Array, gram: Array) -> None:
+    lanes = simd.lanes(registers)
+    for at in range(0, len(registers), BLOCK * lanes):
+        _add_totals(gram, at // lanes, fours.load(registers, at, lanes))
+    for at in range(len(registers)):
+        registers[at] = 0.0
+
+
+def gram_parts(
+    data: Any, scale: Array, shift: Array, like: Array, height: int, grams: Array, first: int,
+    last: int,
+) -> None:  # fmt: skip
+    """Each part's `Z' W Z`, below the diagonal, with products in `like`'s precision."""
+    width, pitch = grams.shape[1], height + 64 // like.itemsize
+    tile = aligned_zeros(width * pitch, like)
+    registers = aligned_zeros(width * width * simd.lanes(like) * (width <= NARROW), like)
+    panel = _PANEL_BYTES // (BLOCK * pitch * like.itemsize) * BLOCK
+    for part in range(first, last):
+        gram = grams[part]
+        top, bottom = rows_of_part(data, part, len(grams))
+        for index, start in enumerate(range(top, bottom, height)):
+            rows = pack(data, start, min(height, bottom - start), scale, shift, tile, pitch)
+            for panel_start in range(0, width, panel):
+                for j in range(panel_start, width, BLOCK):
+                    for i in range(panel_start, min(panel_start + panel, j), BLOCK):
+                        _block(tile, pitch, rows, i, j, gram, registers)
+                    if j < panel_start + panel:
+                        _diagonal_block(tile, pitch, rows, j, gram, registers)
+            if (index + 1) % _TILES_IN_REGISTERS == 0 or start + height >= bottom:
+                _empty_registers(registers, gram)
+
+
+def gather_gram(grams: Array, columns: int) -> Array:
+    """The whole symmetric matrix from the parts' lower triangles, added with compensation."""
+    gram, errors = np.zeros((columns, columns)), np.zeros(columns)
+    for j in range(columns):
+        for part in range(len(grams)):
+            for i in range(j + 1):
+                gram[j, i], error = extended.two_sum(gram[j, i], grams[part, j, i])
+                errors[i] += error
+        for i in range(j + 1):
+            gram[i, j] = gram[j, i] = gram[j, i] + errors[i]
+            errors[i] = 0.0
+    return gram
