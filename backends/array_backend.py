@@ -152,14 +152,17 @@ class ArrayBackend(Backend):
             start = stop
         return x, y
 
-    def design(self, data: Data, layout: Layout) -> Design:
+    def standardised_blocks(self, data: Data, layout: Layout) -> Iterator[Native]:
         offset, gain = np.append(0.0, layout.offset), np.append(1.0, layout.gain)
         numbers = self._padded(layout.frame)
         numbers += self._on_device(offset[:, None], layout.root_weight * gain[:, None])
         if layout.order is not None:
             data = data.take(self.to_device(layout.order))
-        kernel, rows, size = self.kernel(self._block_design, 2, 3), len(data.x), layout.batch_size
-        blocks = (kernel(b, numbers, layout.intercept, layout.dtype) for b in self._blocks(data))
+        kernel = self.kernel(self._block_design, 2, 3)
+        return (kernel(b, numbers, layout.intercept, layout.dtype) for b in self._blocks(data))
+
+    def design(self, data: Data, layout: Layout) -> Native:
+        blocks, rows, size = self.standardised_blocks(data, layout), len(data.x), layout.batch_size
         x, y = self.join(blocks, -(-rows // size) * size, layout.walk == "batches")
         if layout.walk == "batches":
             x, y = x.reshape(-1, size, x.shape[1]), y.reshape(-1, size)

@@ -18,9 +18,15 @@ def _gpus() -> list[Any]:
     return [device for device in jax.local_devices() if device.platform == "gpu"]
 
 
-def _half_mean_square(theta: Native, x: Native, y: Native, rows: Any) -> Native:
-    residual = x @ theta - y
-    return residual @ residual / (2 * rows)
+def _autograd(
+    predict: Callable[..., Native], y: Native, rows: Any, theta: Native
+) -> tuple[Native, Any]:
+    def half_mean_square(theta: Native) -> Native:
+        residual = predict(theta) - y
+        return residual @ residual / (2 * rows)
+
+    loss, gradient = jax.value_and_grad(half_mean_square)(theta)
+    return gradient, loss
 
 
 class JaxBackend(ArrayBackend):
@@ -82,8 +88,13 @@ class JaxBackend(ArrayBackend):
         return self.kernel(super().advance, 0)(method, design, plan, state)
 
     def mean_gradient(self, x: Native, y: Native, rows: Any, theta: Native) -> tuple[Native, Any]:
-        loss, gradient = jax.value_and_grad(_half_mean_square)(theta, x, y, rows)
-        return gradient, loss
+        return _autograd(lambda theta: x @ theta, y, rows, theta)
+
+    def gradient(self, design: Design, theta: Native, out: Native) -> tuple[Native, Any]:
+        if design.x.ndim == 3:
+            return super().gradient(design, theta, out)
+        # Given the transpose, XLA would form it again on every epoch.
+        return _autograd(lambda theta: theta @ design.x, design.y, design.rows, theta)
 
     def scalar(self, value: Native) -> Any:
         return value

@@ -1,11 +1,19 @@
 """Vectorised numpy."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from linbench.backends.array_backend import ArrayBackend
-from linbench.backends.data import Data, Native
+from linbench.backends.data import Array, Data, Layout, Native
+
+
+class Table(NamedTuple):
+    """With the target as its last column, an epoch is two products and no temporaries."""
+
+    columns: Array
+    model: Array  # theta, then -1
+    residual: Array
 
 
 class NumpyBackend(ArrayBackend):
@@ -26,3 +34,21 @@ class NumpyBackend(ArrayBackend):
         z = np.empty((1 + features + block.y.shape[1], rows), order=order)  # type: ignore[call-overload]
         z[0], z[1 : features + 1], z[features + 1 :] = 1.0, block.x.T, block.y.T
         return z
+
+    def design(self, data: Data, layout: Layout) -> Native:
+        if layout.walk != "whole":
+            return super().design(data, layout)
+        rows, start, dtype = len(data.x), 0, layout.dtype
+        columns = np.empty((layout.intercept + data.x.shape[1] + 1, rows), dtype)
+        for block in self.standardised_blocks(data, layout):
+            columns[:, start : (start := start + block.shape[1])] = block
+        return Table(columns, np.full(len(columns), -1, dtype), np.empty(rows, dtype))
+
+    def gradient(self, design: Native, theta: Array, out: Array) -> tuple[Array, Any]:
+        if not isinstance(design, Table):
+            return super().gradient(design, theta, out)
+        columns, model, residual = design
+        model[:-1] = theta
+        products = columns @ np.matmul(model, columns, out=residual)
+        products /= len(residual)
+        return products[:-1], float(model @ products) / 2

@@ -125,7 +125,9 @@ class PythonBackend(Backend):
 
     def design(self, data: Data, layout: Layout) -> Design:
         ones, *framed = _framed(data, layout.frame)
-        columns = [[layout.root_weight * one for one in ones]] if layout.intercept else []
+        # For whole epochs a plain column of ones is left out, and `residual` adds the intercept.
+        stored = layout.intercept and not (layout.walk == "whole" and data.weights is None)
+        columns = [[float(layout.root_weight) * one for one in ones]] if stored else []
         gains = (layout.root_weight * layout.gain).tolist()
         for column, offset, gain in zip(framed, layout.offset.tolist(), gains, strict=True):
             columns.append([gain * value for value in _add_scaled(column, -offset, ones)])
@@ -143,29 +145,33 @@ class PythonBackend(Backend):
     def gradient(self, design: Design, theta: Vector, out: Vector) -> tuple[Vector, float]:
         in_batches = isinstance(design.y[0], list)
         parts = zip(design.x, design.y, strict=True) if in_batches else [(design.x, design.y)]
-        gradient, squares = [0.0] * len(theta), 0.0
+        gradient, length = [0.0] * len(theta), 0.0
         for x, y in parts:
             part = Design(x, y, design.rows)
             residual = self.residual(part, theta, out)
-            gradient = _add_scaled(gradient, 1.0, self.correlate(part, residual, out))
-            squares += _dot(residual, residual)
-        return gradient, squares / (2 * design.rows)
+            gradient = _add_scaled(gradient, 1.0, self.correlate(part, residual, theta))
+            length = math.hypot(length, *residual)
+        return gradient, length * length / (2 * design.rows)
 
     def batch_gradient(self, design: Design, index: int, theta: Vector, out: Vector) -> Vector:
         batch = Design(design.x[index], design.y[index], len(design.y[0]))
-        return self.correlate(batch, self.residual(batch, theta, out), out)
+        return self.correlate(batch, self.residual(batch, theta, out), theta)
 
     def heaviest_row(self, design: Design) -> float:
         return max(math.hypot(*row) for batch in design.x for row in zip(*batch, strict=True)) ** 2
 
     def residual(self, design: Design, theta: Vector, out: Vector) -> Vector:
-        residual = [-value for value in design.y]
-        for column, weight in zip(design.x, theta, strict=True):
+        unstored = len(theta) - len(design.x)
+        intercept, first = theta[0] if unstored else 0.0, theta[unstored]
+        residual = [first * x + intercept - y for x, y in zip(design.x[0], design.y, strict=True)]
+        for column, weight in zip(design.x[1:], theta[unstored + 1 :], strict=True):
             residual = _add_scaled(residual, weight, column)
         return residual
 
     def correlate(self, design: Design, residual: Vector, out: Vector) -> Vector:
-        return [_dot(column, residual) / design.rows for column in design.x]
+        sums = [sum(residual)] if len(out) > len(design.x) else []
+        sums += [_dot(column, residual) for column in design.x]
+        return [value / design.rows for value in sums]
 
     def column_dot(self, design: Design, column: int, residual: Vector) -> float:
         return _dot(design.x[column], residual) / design.rows

@@ -1,6 +1,5 @@
 """The Numba backend's host side: sizes the work, and calls the compiled kernels."""
 
-import math
 from functools import cache, partial
 from typing import Any
 
@@ -21,6 +20,7 @@ from linbench.backends.trees import merge_as_tree
 # Elements for each thread at which one more starts to pay, measured on two cores. A pass wakes
 # sleeping threads; the loop's threads are still spinning from the last epoch.
 _PASS_ELEMENTS, _EPOCH_ELEMENTS = 150_000, 8_000
+_SPACING = 17
 _PART_ROWS = 16_384
 _NO_WEIGHTS, _NO_LOW = np.zeros(0), np.zeros((0, 0))
 _DOUBLE, _SINGLE = np.zeros(0), np.zeros(0, dtype=np.float32)
@@ -64,10 +64,10 @@ def _like(dtype: str) -> Array:
     return _DOUBLE if dtype == "float64" else _SINGLE
 
 
-def _with_room(shape: tuple[int, ...], dtype: str) -> Array:
+def _with_room(size: int, like: Array) -> Array:
     """Zeros, and after them more, so that the last register can be read and written whole."""
-    size = math.prod(shape)
-    return np.zeros(size + 16, dtype)[:size].reshape(shape)
+    # Finding a cache line's start costs more than it saves on a short vector.
+    return (aligned_zeros(size + 16, like) if size > 32 else np.zeros(size + 16, like.dtype))[:size]
 
 
 def _scratch(design: Array, size: int) -> tuple[int, Array, Array]:
@@ -75,7 +75,7 @@ def _scratch(design: Array, size: int) -> tuple[int, Array, Array]:
     count = min(threads.count(design.size, _EPOCH_ELEMENTS), len(design) - 1) or 1
     lanes = simd.REGISTER_BYTES // design.itemsize
     partial = aligned_zeros(count * (size // 16 + 2) * 16 * lanes, design)
-    return count, partial.reshape(count, -1), np.zeros((count, size + 17))
+    return count, partial.reshape(count, -1), np.zeros((count, size + _SPACING))
 
 
 class NumbaBackend(NumpyBackend):
@@ -130,7 +130,8 @@ class NumbaBackend(NumpyBackend):
         numbers[:, 0], numbers[:, 1:] = (1, 0, 0, 1), (*layout.frame, layout.offset, layout.gain)
         numbers[3] *= layout.root_weight
         if layout.order is not None:
-            out = _with_room((rows, size + 1), layout.dtype)
+            pitch = size + 1 + (-(size + 1) % (64 // like.itemsize) if size > 32 else 0)
+            out = _with_room(rows * pitch, like).reshape(rows, pitch)
             arguments = numbers, skipped, out, layout.order, parts
             _run_pass(arranging.shuffled, data, arguments, parts, like.dtype)
             return Batches(out, rows, layout.batch_size, *_scratch(out, size))
@@ -146,12 +147,12 @@ class NumbaBackend(NumpyBackend):
         return Tiles(out, rows, ones, *_scratch(out, size))
 
     def vector(self, values: Array, dtype: str) -> Native:
-        copy = _with_room(values.shape, dtype)
+        copy = _with_room(values.size, _like(dtype)).reshape(values.shape)
         copy[...] = values
         return copy
 
     def heaviest_row(self, design: Native) -> float:
-        x = design.x[:, :-1]
+        x = design.x[:, : design.sums.shape[1] - _SPACING]
         return float(np.einsum("rc,rc->r", x, x).max())
 
     def advance(self, method: Method, design: Native, plan: Plan, state: State) -> State:

@@ -13,6 +13,7 @@ from linbench.backends.numba_backend.compiling import inlined
 REGISTERS_PER_TILE = 4
 # Sums move to float64 after this many tiles or rows, which keeps float32 accurate on any length.
 _RUN = 256
+_AHEAD_BYTES = 4096
 
 
 class Tiles(NamedTuple):
@@ -30,7 +31,7 @@ class Tiles(NamedTuple):
 
 
 class Batches(NamedTuple):
-    x: Array  # rows by columns, the target last
+    x: Array  # rows by columns, then the target, then any padding
     rows: int
     batch_size: int
     threads: int
@@ -42,6 +43,12 @@ class Batches(NamedTuple):
 def _less_target(x: Array, at: int, bias: Any) -> Any:
     y = fours.load(x, at, simd.lanes(x))
     return bias - y[0], bias - y[1], bias - y[2], bias - y[3]
+
+
+@inlined
+def _prefetch_column(x: Array, at: int) -> None:
+    for byte in range(0, REGISTERS_PER_TILE * simd.REGISTER_BYTES, 64):
+        simd.prefetch(x, at + (_AHEAD_BYTES + byte) // x.itemsize)
 
 
 @inlined
@@ -69,9 +76,11 @@ def _sum_tiles(design: Tiles, theta: Array, thread: int, threads: int) -> None:
             # The next tile's residual is formed in the same loop as this one's gradient, so
             # the stream from memory never pauses, however wide the rows.
             upcoming = _less_target(x, at + size + target, bias)
+            _prefetch_column(x, at + size + target)
             for column in range(features):
                 here = at + column * height
                 slope = simd.splat(x, slopes[column])
+                _prefetch_column(x, here + size)
                 upcoming = fours.add_scaled(upcoming, slope, fours.load(x, here + size, width))
                 gained = fours.products(fours.load(x, here, width), residual)
                 simd.store(partial, column * width, simd.load(partial, column * width) + gained)
@@ -91,18 +100,19 @@ def add_rows(x: Array, start: int, stop: int, theta: Array, weight: Any, out: Ar
     Whole registers run past the end of a row. There `theta` holds zeros, and `out` is not read.
     """
     size, width, zero, squares = len(theta), simd.lanes(x), simd.splat(x, 0.0), 0.0
-    ahead = max((stop - start) * (size + 1), 512)
-    for at in range(start * (size + 1), stop * (size + 1), size + 1):
-        a = b = zero
+    pitch = x.shape[1]
+    reach = max((stop - start) * pitch, 512)
+    for at in range(start * pitch, stop * pitch, pitch):
+        a = b = c = d = zero
         for column in range(0, size, width):
-            # The batches may be walked in either direction.
-            simd.prefetch(x, at + column + ahead)
-            simd.prefetch(x, at + column - ahead)
-            a, b = b, simd.fma(simd.load(x, at + column), simd.load(theta, column), a)
-        residual = simd.total(a + b) - simd.first_lane(simd.load(x, at + size))
+            # Batches are walked in either direction, so each loop fetches in one.
+            simd.prefetch(x, at + column - reach)
+            a, b, c, d = b, c, d, simd.fma(simd.load(x, at + column), simd.load(theta, column), a)
+        residual = simd.total((a + b) + (c + d)) - simd.first_lane(simd.load(x, at + size))
         squares += residual * residual
         factor = simd.splat(x, residual * weight)
         for column in range(0, size, width):
+            simd.prefetch(x, at + column + reach)
             gained = simd.fma(simd.load(x, at + column), factor, simd.load(out, column))
             simd.store(out, column, gained)
     return squares

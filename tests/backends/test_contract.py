@@ -31,9 +31,9 @@ def test_contract(backend, check):
 
 @pytest.mark.parametrize("check", ["gd_takes_the_textbook_steps", "gd_reaches_the_answer"])
 def test_the_contract_catches_a_slightly_wrong_gradient(monkeypatch, check):
-    right = NumpyBackend.mean_gradient
+    right = NumpyBackend.gradient
     monkeypatch.setattr(
-        NumpyBackend, "mean_gradient", lambda self, x, y, *rest: right(self, x, y * 1.00001, *rest)
+        NumpyBackend, "gradient", lambda self, x, theta, out: right(self, x, theta * 1.00001, out)
     )
     with pytest.raises(AssertionError):
         contract.CHECKS[check]("numpy")

@@ -114,8 +114,8 @@ def test_a_planted_wrong_backend_fails_the_session_and_is_not_ranked(cli, tmp_pa
         "from linbench.backends.numpy_backend import NumpyBackend\n"
         "class Planted(NumpyBackend):\n"
         "    name = 'planted'\n"
-        "    def mean_gradient(self, x, y, rows, theta):\n"
-        "        return super().mean_gradient(x, 0.999 * y, rows, theta)\n"
+        "    def gradient(self, design, theta, out):\n"
+        "        return super().gradient(design, 0.999 * theta, out)\n"
     )
     info = tmp_path / "planted-1.dist-info"
     info.mkdir()

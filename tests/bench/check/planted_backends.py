@@ -2,33 +2,34 @@
 
 import numpy as np
 
+from linbench.backends.array_backend import ArrayBackend
 from linbench.backends.numpy_backend import NumpyBackend
 from linbench.backends.solvers.state import CONVERGED
 
 
 class Sound(NumpyBackend):
-    pass
+    design = ArrayBackend.design  # so that every gradient goes through `mean_gradient`
 
 
-class ColumnZero(NumpyBackend):
+class ColumnZero(Sound):
     def column_dot(self, design, column, residual):
         return super().column_dot(design, 0, residual)
 
 
-class XForY(NumpyBackend):
+class XForY(Sound):
     def mean_gradient(self, x, y, rows, theta):
         gradient, loss = super().mean_gradient(x, y, rows, theta)
         gradient[0] = (x @ theta - x[:, 1] - 1).sum() / rows
         return gradient, loss
 
 
-class FixedSteps(NumpyBackend):
+class FixedSteps(Sound):
     def advance(self, method, design, plan, state):
         state = super().advance(method, design, plan._replace(until=min(plan.until, 5000)), state)
         return state._replace(status=CONVERGED) if state.epoch == 5000 else state
 
 
-class SplitIntercept(NumpyBackend):
+class SplitIntercept(Sound):
     """A separate bias learns beside the column of ones, and theta leaves it out."""
 
     def design(self, data, layout):
@@ -41,36 +42,36 @@ class SplitIntercept(NumpyBackend):
         return gradient, loss
 
 
-class Shrunk(NumpyBackend):
+class Shrunk(Sound):
     def advance(self, method, design, plan, state):
         state = super().advance(method, design, plan, state)
         return state._replace(theta=0.9 * state.theta)
 
 
-class NotANumber(NumpyBackend):
+class NotANumber(Sound):
     def mean_gradient(self, x, y, rows, theta):
         gradient, loss = super().mean_gradient(x, y, rows, theta)
         return gradient * np.nan, loss
 
 
-class WrongShape(NumpyBackend):
+class WrongShape(Sound):
     def advance(self, method, design, plan, state):
         state = super().advance(method, design, plan, state)
         return state._replace(theta=state.theta[1:])
 
 
-class SinglePrecision(NumpyBackend):
+class SinglePrecision(Sound):
     def design(self, data, layout):
         return super().design(data, layout._replace(dtype="float32"))
 
 
-class Overwrites(NumpyBackend):
+class Overwrites(Sound):
     def design(self, data, layout):
         design = super().design(data, layout)
         data.y[:] = 0
         return design
 
 
-class LateSlip(NumpyBackend):
+class LateSlip(Sound):
     def update(self, rule, run, rate, state):
         return super().update(rule, run, rate * (1.001 if state.epoch == 36 else 1), state)
