@@ -60,7 +60,7 @@ def _tile_height(rows: int, columns: int, least: int) -> int:
     return min(max(768 // columns // 32 * 32, least), rows + -rows % 32)
 
 
-def _like(dtype: str) -> Array:
+def _like(dtype: str) -> Any:
     return _DOUBLE if dtype == "float64" else _SINGLE
 
 
@@ -131,10 +131,10 @@ class NumbaBackend(NumpyBackend):
         numbers[3] *= layout.root_weight
         if layout.order is not None:
             pitch = size + 1 + (-(size + 1) % (64 // like.itemsize) if size > 32 else 0)
-            out = _with_room(rows * pitch, like).reshape(rows, pitch)
-            arguments = numbers, skipped, out, layout.order, parts
-            _run_pass(arranging.shuffled, data, arguments, parts, like.dtype)
-            return Batches(out, rows, layout.batch_size, *_scratch(out, size))
+            walked = _with_room(rows * pitch, like).reshape(rows, pitch)
+            shuffling = numbers, skipped, walked, layout.order, parts
+            _run_pass(arranging.shuffled, data, shuffling, parts, like.dtype)
+            return Batches(walked, rows, layout.batch_size, *_scratch(walked, size))
         tile = REGISTERS_PER_TILE * simd.REGISTER_BYTES // like.itemsize
         shape = (1, rows + -rows % 16) if layout.walk == "columns" else (-(-rows // tile) + 1, tile)
         out = aligned_zeros(shape[0] * (size - ones + 1) * shape[1], like)

@@ -1,9 +1,10 @@
 """The command line. Each command is the function `command` in the module of its name."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
@@ -16,6 +17,8 @@ COMMANDS = ("run", "check", "report", "compare", "fit", "predict", "backends")
 
 def _print_version(wanted: bool) -> None:
     if wanted:
+        from importlib.metadata import version
+
         print(f"linbench {version('linbench')}")
         raise typer.Exit
 
@@ -29,6 +32,10 @@ def _root(
 
 
 def main() -> None:
+    # Searching the libraries' objects for cycles, during imports and at exit, would otherwise
+    # take a fifth of a short command's time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
     app.callback()(_root)
     for name in [name for name in COMMANDS if [name] == sys.argv[1:2]] or COMMANDS:

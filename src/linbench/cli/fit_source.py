@@ -3,7 +3,9 @@
 import glob
 import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,7 +69,10 @@ def open_source(
     if backend != "auto" and (reason := registry.missing(backend)):
         raise InputError(f"backend {backend!r} cannot be used: {reason}")
     progress.begin("reading")
-    source = _read(paths, reading, plan)
+    with ThreadPoolExecutor(1) as idle_core:
+        # Reading a large file leaves the interpreter free to load what the fit will need.
+        idle_core.map(import_module, ["scipy.linalg", "scipy.special"])
+        source = _read(paths, reading, plan)
     for note in source.table.notes:
         notice(f"note: {note}")
     if source.y is not None and backend != "dask":

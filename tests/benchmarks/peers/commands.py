@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -37,7 +38,9 @@ KINDS = {"parquet": "parquet", "xlsx": "excel"}
 
 
 def python(*arguments):
-    return partial(subprocess.check_output, [sys.executable, *map(str, arguments)])
+    # An installed package has its bytecode on disk, as the peers do.
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONWARNINGS": "ignore"}
+    return partial(subprocess.check_output, [sys.executable, *map(str, arguments)], env=env)
 
 
 def row(label, ours, theirs, check):

@@ -42,7 +42,8 @@ def contests(X, y):
             lambda: linbench.fit(X, y, degree=3, **NUMBA).theta,
             lambda: theta_of(plain().fit(np.hstack([X, X * X, X * X * X]), y)),
         ),
-        **{f"`{name}`": fits({"solver": name}, plain()) for name in ("gd", "momentum", "cd")},
+        **{f"`{name}`": fits({"solver": name}, plain()) for name in ("gd", "momentum")},
+        "lasso by `cd`": fits({"solver": "cd", "l1": 0.01}, peer.Lasso(0.01, tol=1e-9)),
         "`predict`": (lambda: mine.predict(X), lambda: theirs.predict(X)),
         "`metrics`": (
             lambda: linbench.metrics(y, predicted)[2:4],

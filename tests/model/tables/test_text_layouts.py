@@ -62,7 +62,10 @@ SPELLINGS = {
 
 
 @pytest.mark.parametrize("content", SPELLINGS.values(), ids=SPELLINGS)
-def test_every_layout_gives_the_clean_table(write, content):
+@pytest.mark.parametrize("mapped", [False, True])
+def test_every_layout_gives_the_clean_table(write, content, mapped, monkeypatch):
+    if mapped:
+        monkeypatch.setattr("linbench.model.tables.files._MAPPED_BYTES", 0)
     data = read_dataset(write(content))
     assert (data.features, data.target, values(data), data.rows_dropped) == (("x",), "y", ROWS, 0)
 

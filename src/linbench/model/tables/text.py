@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable
 from functools import cache
+from mmap import mmap
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -32,37 +34,43 @@ from linbench.model.tables.records import (
 from linbench.model.tables.spelling import MISSING
 from linbench.model.tables.table import Table
 
+Content = bytes | mmap
+Text = TypeVar("Text", bound=Content)
+
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _NULLS = sorted(
     {spell(mark) for mark in MISSING for spell in (str, str.upper, str.title)} - {"\\n"}
 )
 
 
-def to_utf8(data: bytes, source: str) -> bytes:
-    if not data.isascii():
+def to_utf8(data: Text, source: str) -> Text | bytes:
+    text: Text | bytes = data
+    if np.frombuffer(data, np.uint8).max(initial=0) > 127:
         from charset_normalizer import from_bytes
 
-        found = from_bytes(data, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False)
+        found = from_bytes(
+            data[:], cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False
+        )
         if not found:
             raise _not_text(source)
         # The library's own ranking goes by language, and reads a UTF-8 minus sign as cp1252.
-        data = str(min(found, key=lambda match: match.encoding == "cp1252")).encode()
-    if 8 * data.count(b"\0", 0, 4096) > min(len(data), 4096):
+        text = str(min(found, key=lambda match: match.encoding == "cp1252")).encode()
+    if 8 * text[:4096].count(b"\0") > min(len(text), 4096):
         raise _not_text(source)
-    return data
+    return text
 
 
 def _not_text(source: str) -> InputError:
     return InputError(f"{source} is not Parquet, xlsx, or text in UTF-8, UTF-16 or cp1252")
 
 
-def body_offset(data: bytes, dialect: Dialect) -> int:
+def body_offset(data: Content, dialect: Dialect) -> int:
     before = re.match(rb"(?:[^\r\n]*+(?:\r\n?|\n|\Z)){%d}" % dialect.skip, data)
     return before.end() if before else len(data)
 
 
 def parse_rows(
-    data: bytes,
+    data: Content,
     source: str,
     dialect: Dialect,
     *,
@@ -145,10 +153,10 @@ def _parse(
 
 
 def _parse_untouched(
-    data: bytes, start: int, dialect: Dialect, threads: bool
+    data: Content, start: int, dialect: Dialect, threads: bool
 ) -> list[pa.ChunkedArray] | None:
     """The quick way, for a file in which every line is a full row. None for any other."""
-    if dialect.separator == GAPS or (dialect.separator in ALIGNED and b"\t" in data):
+    if dialect.separator == GAPS or (dialect.separator in ALIGNED and data.find(b"\t") >= 0):
         return None
     body, quotes = pa.py_buffer(data)[start:], data.find(b'"', start) >= 0
     columns = _parse(body, dialect.separator, len(dialect.labels), dialect.plain, threads, quotes)
