@@ -197,3 +197,27 @@ def test_nists_certified_standard_errors(fit, shared_data, name, degree):
     errors = [row["standard_error"] for row in theta(summary["uncertainty"])]
     # Filip's standardised condition number, about 4e9, leaves float64 six digits of these.
     assert errors == approx(certified[:, 1], rel=1e-6 if name == "Filip" else 1e-10, abs=0)
+
+
+def test_an_indicator_has_one_term_at_any_degree(fit, cli, tmp_path):
+    api = pytest.importorskip("statsmodels.regression.linear_model")
+    a, high = X[:, 0], X[:, 1] > 2
+    rows = [f"{x},{'yes' if flag else 'no'},{y}\n" for x, flag, y in zip(a, high, Y, strict=True)]
+    (tmp_path / "g.csv").write_text("a,g,y\n" + "".join(rows))
+    summary = fit("g.csv", "--one-hot", "g", "--degree", 3, "--compare", "--save", "m.json")
+    reference = api.OLS(Y, np.c_[np.ones(80), a, high, a**2, a**3]).fit()
+    assert list(summary["coef"]) == ["a", "g=yes", "a^2", "a^3"]
+    assert theta(summary) == approx(reference.params, rel=1e-9)
+    assert theta(summary["scikit_learn"]) == approx(reference.params, rel=1e-9)
+    errors = [row["standard_error"] for row in theta(summary["uncertainty"])]
+    assert errors == approx(reference.bse, rel=1e-9)
+    predicted = cli("predict", "m.json", "g.csv", "--no-echo").stdout.split()[1:]
+    assert list(map(float, predicted)) == approx(reference.fittedvalues, rel=1e-9)
+
+
+def test_lookalike_levels_are_named_and_an_ascii_terminal_is_served(cli, tmp_path):
+    content = "town,y\nHull,1\nHULL,2\nMalmö,3\nMalmö,5\n"
+    (tmp_path / "g.csv").write_text(content, encoding="utf-8")
+    result = cli("fit", "g.csv", "--one-hot", "town", env={"PYTHONIOENCODING": "ascii"})
+    assert "'HULL', 'Hull' are separate levels of column 'town'" in result.stderr
+    assert (result.returncode, "town=Malm\\xf6" in result.stdout) == (0, True)

@@ -1,9 +1,15 @@
 """`linbench fit` on folders, globs and files too large for memory."""
 
 import json
+import os
+import signal
+import subprocess
+import sys
+import time
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from pytest import approx
 
@@ -95,3 +101,59 @@ def test_an_unreadable_file_is_named(cli, scheduler, tmp_path):
     result = cli("fit", "parts", "--scheduler", scheduler)
     assert (result.returncode, "3.parquet" in result.stderr) == (2, True)
     assert "Traceback" not in result.stderr
+
+
+def test_no_file_of_a_folder_is_lost_in_silence(cli, tmp_path):
+    (tmp_path / "parts/000003_0").write_text("a,b,y\n1,2,3\n")
+    (tmp_path / "parts/_SUCCESS").touch()
+    result = cli("fit", "parts")
+    assert (result.returncode, "000003_0" in result.stderr) == (0, True)
+    assert "_SUCCESS" not in result.stderr
+    FRAME.to_csv(tmp_path / "parts/4.csv.bz2", index=False)
+    result = cli("fit", "parts")
+    assert (result.returncode, "4.csv.bz2" in result.stderr) == (2, True)
+
+
+def test_a_parquet_page_that_fails_its_checksum_is_refused(tmp_path):
+    path = tmp_path / "damaged.parquet"
+    FRAME.to_parquet(path, compression=None, use_dictionary=False, write_page_checksum=True)
+    content = path.read_bytes()
+    path.write_bytes(content[:1000] + bytes(800) + content[1800:])
+    with pytest.raises(linbench.InputError, match=r"damaged\.parquet is not a readable"):
+        command([str(path)])
+
+
+def test_a_cluster_gives_an_indicator_one_term(scheduler, tmp_path, capsys):
+    frame = FRAME.dropna().assign(b=lambda rows: (rows.b > 0) * 1)
+    frame.to_csv(tmp_path / "flag.csv", index=False)
+    command([str(tmp_path / "flag.csv")], scheduler=scheduler, json=True, degree="2", test_size=0.2)
+    summary = json.loads(capsys.readouterr().out)
+    assert list(summary["uncertainty"]["coef"]) == ["a", "b", "a^2"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs process groups")
+def test_ctrl_c_while_workers_start_is_quiet_and_leaves_none(tmp_path):
+    pytest.importorskip("distributed")
+    options = ["--workers", "1", "--solver", "gd", "--epochs", "1000000"]
+    with subprocess.Popen(
+        [sys.executable, "-m", "linbench", "fit", tmp_path / "parts", *options],
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        # A shell's background job would pass on an ignored SIGINT.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        try:
+            # The worker, and multiprocessing's resource tracker.
+            while len(children := psutil.Process(process.pid).children()) < 2:
+                assert process.poll() is None
+                time.sleep(0.05)
+            time.sleep(0.2)
+            os.killpg(process.pid, signal.SIGINT)
+            errors = process.communicate(timeout=120)[1]
+        finally:
+            process.kill()
+    assert process.returncode == 130
+    assert [line for line in errors.splitlines() if not line.endswith(" s)")] == []
+    alive = psutil.wait_procs(children, timeout=1)[1]
+    assert [child for child in alive if child.status() != psutil.STATUS_ZOMBIE] == []

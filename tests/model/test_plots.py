@@ -149,3 +149,10 @@ def test_the_slider_moves_the_line_in_a_browser(tmp_path):
         figure.get_by_text(f"epoch 3, cost {fit.history[3].cost:.6g}").wait_for()
         assert line.get_attribute("d") != last
         assert (errors, page.title(), page.locator("img").count()) == ([], "Fit of price", 0)
+
+
+def test_the_cost_curve_of_one_epoch_has_no_half_epoch(tmp_path):
+    fit = linbench.fit(*sample(), solver="gd", epochs=1, history=1)
+    plots.save([plots.cost_curve(fit)], tmp_path / "cost.svg", "Cost")
+    axis = list(ElementTree.parse(tmp_path / "cost.svg").getroot().itertext())
+    assert axis[: axis.index("epoch")] == ["0", "1"]

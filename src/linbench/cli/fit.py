@@ -1,5 +1,7 @@
 """`linbench fit`: from a table to a judged model."""
 
+import io
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -137,6 +139,8 @@ def command(
     with Progress() as progress, open_source(paths, reading, plan, cluster, progress) as source:
         outcome = analyse(source.X, source.y, plan, progress)
     table = source.table
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         if save:
             save_model(Model.from_fit(outcome.fit, table.target, table.encoding), save)

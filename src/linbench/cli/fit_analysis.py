@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import linbench
+from linbench.cli.fit_indicators import Terms
 from linbench.cli.terminal import notice
 from linbench.model.options import Options
 
@@ -23,6 +24,7 @@ class Outcome:
     """A fit and all that was learned about it."""
 
     fit: linbench.Fit
+    terms: Terms
     metrics: Metrics
     validation: CrossValidation | None
     test_metrics: Metrics | None = None
@@ -46,12 +48,16 @@ def analyse(X: Any, y: Any, plan: Plan, progress: Progress) -> Outcome:
     progress.begin("fitting")
     fit = linbench.fit(X, y, **plan.options, **chosen, **_watching(plan, chosen, progress))
     progress.begin("scoring")
-    outcome = Outcome(fit, linbench.score(fit, X, y), validation)
+    terms = Terms.of(fit, X)
+    fit = terms.tidy(fit)
+    outcome = Outcome(fit, terms, linbench.score(fit, X, y), validation)
     if held_out:
         outcome.test_metrics = linbench.score(fit, *held_out)
     progress.begin("finding standard errors")
     try:
-        outcome.uncertainty = linbench.uncertainty(fit, X, y, level=plan.level)
+        outcome.uncertainty = linbench.uncertainty(
+            *terms.without_copies(fit, X, y), level=plan.level
+        )
     except linbench.InputError as reason:
         outcome.why_no_uncertainty = str(reason)
     if plan.compare:

@@ -13,12 +13,12 @@ from linbench.cli.fit_source import Source
 def summarise(outcome: Outcome, source: Source, plan: Plan) -> dict[str, Any]:
     fit, table = outcome.fit, source.table
     held_out = outcome.test_metrics.rows if outcome.test_metrics else 0
-    terms = term_names(table.features, fit.degree)
+    terms = outcome.terms.select(term_names(table.features, fit.degree))
     return {
         "target": table.target,
         "features": list(table.features),
         "intercept": float(fit.intercept),
-        "coef": dict(zip(terms, fit.coef.tolist(), strict=True)),
+        "coef": _named(fit.coef, terms, outcome),
         "rows_used": int(outcome.metrics.rows),
         "rows_dropped": int(source.rows - outcome.metrics.rows - held_out),
         "left_out": dict(table.left_out),
@@ -36,7 +36,7 @@ def summarise(outcome: Outcome, source: Source, plan: Plan) -> dict[str, Any]:
         "uncertainty": _uncertainty(outcome, terms, plan.level),
         "why_no_uncertainty": outcome.why_no_uncertainty,
         "cross_validation": outcome.validation and _validation(outcome.validation),
-        "scikit_learn": outcome.peer and _peer(outcome.peer, terms),
+        "scikit_learn": outcome.peer and _peer(outcome.peer, terms, outcome),
     }
 
 
@@ -54,6 +54,11 @@ def term_names(features: Sequence[str], degree: int) -> list[str]:
                 base = f"({base})"
             names[base + suffix] = None
     return list(names)
+
+
+def _named(coef: Any, terms: list[str], outcome: Outcome) -> dict[str, float]:
+    values = outcome.terms.select(outcome.terms.gathered(coef).tolist())
+    return dict(zip(terms, values, strict=True))
 
 
 def _metrics(metrics: Any) -> dict[str, Any]:
@@ -86,11 +91,11 @@ def _validation(validation: Any) -> dict[str, Any]:
     }
 
 
-def _peer(peer: Any, terms: list[str]) -> dict[str, Any]:
+def _peer(peer: Any, terms: list[str], outcome: Outcome) -> dict[str, Any]:
     return {
         "estimator": peer.estimator,
         "intercept": peer.intercept,
-        "coef": dict(zip(terms, peer.coef.tolist(), strict=True)),
+        "coef": _named(peer.coef, terms, outcome),
         "metrics": _metrics(peer.metrics),
     }
 

@@ -1,11 +1,13 @@
-"""Rows that live in parts on a Dask cluster: counting them off, and sampling them for a plot."""
+"""Rows that live in parts on a Dask cluster: shielding its start, counting and sampling them."""
 
 import operator
+import signal
 import uuid
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from multiprocessing import resource_tracker
 from typing import Any
 
 import distributed
@@ -19,6 +21,30 @@ _SAMPLE_ROWS = 200_000
 _SAMPLE_VALUES = 5_000_000
 
 Rows = tuple[np.ndarray, np.ndarray]
+
+
+@contextmanager
+def interrupts_held() -> Iterator[None]:
+    """Ctrl-C waits for the block's end, and never reaches the processes started in it.
+
+    A terminal signals the workers too, each of which would print a traceback, and Dask cannot
+    close a cluster that has half started.
+    """
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    # Starting this helper unblocks the signal in whichever thread first needs it.
+    resource_tracker.ensure_running()
+    arrived: list[int] = []
+    handler = signal.signal(signal.SIGINT, lambda number, _: arrived.append(number))
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        signal.signal(signal.SIGINT, handler)
+        if arrived:
+            signal.raise_signal(signal.SIGINT)
 
 
 @dataclass(frozen=True)

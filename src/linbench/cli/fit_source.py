@@ -4,7 +4,7 @@ import glob
 import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -17,6 +17,8 @@ from linbench.cli.fit_progress import Progress
 from linbench.cli.terminal import notice
 from linbench.model import tables
 from linbench.model.tables.limits import check_size
+from linbench.model.tables.matrix import lookalike_levels
+from linbench.model.tables.table import listed
 
 # Several files with less data than this are fitted before a cluster could start.
 _SMALL_BYTES = 200_000_000
@@ -57,7 +59,13 @@ def find_files(arguments: list[str]) -> list[str]:
     is_pattern = glob.escape(first) != first and not os.path.exists(first)
     if len(arguments) == 1 and not os.path.isdir(first) and not is_pattern:
         return arguments
-    return tables.scan.find_files(arguments)
+    others: list[str] = []
+    files = tables.scan.find_files(arguments, others)
+    if others:
+        notice(
+            f"note: not read, since not named as tables (a glob reads any name): {listed(others)}"
+        )
+    return files
 
 
 @contextmanager
@@ -73,17 +81,19 @@ def open_source(
         # Reading a large file leaves the interpreter free to load what the fit will need.
         idle_core.map(import_module, ["scipy.linalg", "scipy.special"])
         source = _read(paths, reading, plan)
-    for note in source.table.notes:
+    for note in (*source.table.notes, *lookalike_levels(source.table.encoding)):
         notice(f"note: {note}")
     if source.y is not None and backend != "dask":
         yield source
         return
     from linbench.backends.cluster import connect
-    from linbench.cli.fit_parts import counted
+    from linbench.cli.fit_parts import counted, interrupts_held
 
     progress.begin("reaching the cluster" if cluster.scheduler else "starting a local cluster")
     limit = cluster.memory_limit or "auto"
-    with connect(cluster.scheduler, cluster.workers, memory_limit=limit) as client:
+    with ExitStack() as stack:
+        with nullcontext() if cluster.scheduler else interrupts_held():
+            client = stack.enter_context(connect(cluster.scheduler, cluster.workers, limit))
         if source.y is None:
             source = source._replace(X=counted(source.X, client, progress))
         yield source

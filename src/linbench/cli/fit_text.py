@@ -61,7 +61,10 @@ def _metrics(summary: Summary) -> list[str]:
     if peer := summary["scikit_learn"]:
         scored[f"scikit-learn's {peer['estimator']}"] = peer["metrics"]
     rows = [[name, f"{m['rows']:,}", *_scores(m)] for name, m in scored.items() if m]
-    return _table(["", "rows", *_METRICS.values()], rows)
+    lines = _table(["", "rows", *_METRICS.values()], rows)
+    if not summary["has_intercept"]:
+        lines.append("R² compares the model with the target's mean, even with no intercept.")
+    return lines
 
 
 def _validation(summary: Summary) -> list[str]:
@@ -87,7 +90,7 @@ def _circumstances(summary: Summary) -> list[str]:
     if summary["test_metrics"]:
         rows += f", {summary['test_metrics']['rows']:,} held out"
     if summary["rows_dropped"]:
-        rows += f", {summary['rows_dropped']:,} dropped for a missing value"
+        rows += f", {summary['rows_dropped']:,} dropped (missing values or totals)"
     lines = [rows + "."]
     lines += [f"Left out: {name} ({reason})." for name, reason in summary["left_out"].items()]
     solver = f"Solver: {summary['solver']} on {summary['backend']}"

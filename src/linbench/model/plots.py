@@ -81,6 +81,7 @@ def cost_curve(fit: Fit) -> Figure:
     """The cost at each snapshot."""
     _require_history(fit)
     shown = [fit.history[i] for i in spread_out(len(fit.history), 500)]
+    last = shown[-1]
     frame = pd.DataFrame([(s.epoch, s.cost) for s in shown], columns=["epoch", "cost"])
     frame = frame[np.isfinite(frame.cost)]
     logarithmic = 0 < 20 * frame.cost.min() < frame.cost.max()
@@ -91,14 +92,14 @@ def cost_curve(fit: Fit) -> Figure:
         alt.Chart(frame)
         .mark_line(point=len(frame) <= 40, color=PALETTE[0])
         .encode(
-            alt.X("epoch:Q", axis=alt.Axis(tickMinStep=1, tickCount=6, format=",d")),
+            alt.X("epoch:Q", axis=alt.Axis(tickCount=min(max(last.epoch, 1), 6), format=",d")),
             alt.Y(
                 "cost:Q", title="cost" + " (log scale)" * bool(logarithmic), scale=scale, axis=axis
             ),
             tooltip=[alt.Tooltip("epoch:Q"), alt.Tooltip("cost:Q", format=".8~g")],
         )
     )
-    return Figure("Cost", chart, f"Ends at {shown[-1].cost:.6g} after {shown[-1].epoch:,} epochs.")
+    return Figure("Cost", chart, f"Ends at {last.cost:.6g}, at epoch {last.epoch:,}.")
 
 
 def _require_history(fit: Fit) -> None:
@@ -142,11 +143,11 @@ def _descent(effects: Effects, moving: bool) -> Figure:
     if moving:
         chart = _on_slider(data, lines, shown)
         return Figure("Descent", chart, "Drag the slider to watch the line move.")
-    shades = alt.Scale(range=["#f3c77b", PALETTE[1], "#5c1a00"], type="linear")
+    shades = alt.Scale(range=["#f3c77b", "#e69f00", "#d11f00"], type="linear")
     epochs = ", ".join(f"{snapshot.epoch:,}" for snapshot in shown)
     shaded = lines.mark_line(strokeWidth=1.8).encode(alt.Color("step:Q", scale=shades, legend=None))
     return Figure(
-        "Descent", data + shaded.encode(detail="step:N"), f"Pale to dark: epochs {epochs}."
+        "Descent", data + shaded.encode(detail="step:N"), f"Yellow to red: epochs {epochs}."
     )
 
 

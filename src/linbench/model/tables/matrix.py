@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -147,6 +147,20 @@ def _ordered(name: str, levels: set[str]) -> tuple[str, ...]:
         )
     numeric = all(re.fullmatch(PLAIN, level) for level in levels)
     return tuple(sorted(sorted(levels), key=float if numeric else str.casefold))
+
+
+def lookalike_levels(encoding: Sequence[Feature]) -> Iterator[str]:
+    """A message for each column with levels that may be one word, or codes such as AA and Aa."""
+    for feature in encoding:
+        spellings: dict[str, list[str]] = {}
+        for level in feature.levels or ():
+            key = " ".join(unicodedata.normalize("NFKC", level).casefold().split()).rstrip(".")
+            spellings.setdefault(key, []).append(level)
+        if alike := [level for group in spellings.values() if len(group) > 1 for level in group]:
+            yield (
+                f"{listed(alike)} are separate levels of column {quoted(feature.name)}; "
+                "spell alike those that mean the same"
+            )
 
 
 def _fill_one_hot(table: Table, feature: Feature, out: np.ndarray, strict: bool) -> bool:

@@ -26,7 +26,9 @@ def _readable(source: str) -> Iterator[None]:
 
 def _open(file: str | pa.BufferReader, source: str) -> pyarrow.parquet.ParquetFile:
     with _readable(source):
-        return pyarrow.parquet.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20)
+        return pyarrow.parquet.ParquetFile(
+            file, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True
+        )
 
 
 def _simplified(column: pa.ChunkedArray) -> pa.ChunkedArray:
