@@ -13,7 +13,7 @@ from linbench.bench import contract
 def backend(request):
     if reason := registry.missing(request.param):
         pytest.skip(reason)
-    if "cpu" not in registry.describe(request.param).devices:
+    if not any(one.startswith("cpu") for one in registry.describe(request.param).devices):
         pytest.skip("runs on the GPU here; see the tests marked gpu")
     cluster = nullcontext()
     if request.param == "dask":

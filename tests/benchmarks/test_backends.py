@@ -26,12 +26,12 @@ def problem(size):
 
 
 @pytest.fixture(autouse=True)
-def affordable(benchmark, backend, size):
+def affordable(pytestconfig, backend, size):
     if reason := registry.missing(backend):
         pytest.skip(reason)
     if backend == "python" and size == SIZES[-1]:
         pytest.skip("pure Python would take minutes")
-    if benchmark.disabled and size != SIZES[0]:
+    if not pytestconfig.getoption("benchmark_enable") and size != SIZES[0]:
         pytest.skip("the larger sizes run with --benchmark-enable")
 
 

@@ -1,10 +1,12 @@
 """A real local cluster: 8 GB of Parquet on small workers, and partitions in memory."""
 
+import os
 import tempfile
 import time
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from textwrap import fill
 
 import numpy as np
 import pyarrow as pa
@@ -22,21 +24,24 @@ IN_MEMORY = Synthetic(16 * FILE_ROWS, FEATURES, noise=0.5, condition=1.5, seed=0
 
 
 def write_files(folder):
+    """Returns the right theta, from the normal equations, which suit data as tame as this."""
+    sums = 0.0
     for index in range(FILES):
         X, y = DATA.part(index * FILE_ROWS, (index + 1) * FILE_ROWS, "float64")
         columns = pa.table({f"x{j}": X[:, j] for j in range(FEATURES)} | {"y": y})
         pyarrow.parquet.write_table(columns, folder / f"{index:03}.parquet", use_dictionary=False)
-    return sum(file.stat().st_size for file in folder.iterdir())
+        rows = np.c_[np.ones(len(y)), X, y]
+        sums += rows.T @ rows
+    os.sync()
+    return np.linalg.solve(sums[:-1, :-1], sums[:-1, -1])
 
 
-def checker(data):
-    target = reference.solve_blocks(partial(blocks, data, "float64")).target()
-
+def checker(right):
     def check(name, result):
-        if name == "read":
-            assert result == data.rows
+        if name in ("read", "scan"):
+            assert result == DATA.rows
         else:
-            assert target.error(result) <= target.tolerance, f"{name} is wrong"
+            np.testing.assert_allclose(result, right, rtol=1e-9, err_msg=name)
 
     return check
 
@@ -49,7 +54,7 @@ def on(client, function):
     return call
 
 
-def from_parquet(folder, one, two):
+def from_parquet(folder, right, one, two):
     import dask.dataframe as dd
 
     def read():
@@ -59,7 +64,8 @@ def from_parquet(folder, one, two):
         return linbench.fit(linbench.Partitions(scan_dataset(folder).loaders)).theta
 
     calls = {"read": on(two, read), "two": on(two, fit), "one": on(one, fit)}
-    return race(calls, checker(DATA), rounds=3)
+    calls["scan"] = lambda: scan_dataset(folder).rows
+    return race(calls, checker(right), rounds=3)
 
 
 def from_memory(client):
@@ -79,7 +85,7 @@ def from_memory(client):
         "linbench": lambda: linbench.fit(X, y).theta,
         "lstsq": lambda: da.linalg.lstsq(with_ones, y)[0].compute(),
     }
-    return race(calls, checker(IN_MEMORY))
+    return race(calls, checker(reference.solve_blocks(partial(blocks, IN_MEMORY, "float64")).theta))
 
 
 def task_seconds(count=500):
@@ -95,9 +101,9 @@ def measure():
 
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        size = write_files(folder)
+        right, size = write_files(folder), sum(file.stat().st_size for file in folder.iterdir())
         one, two = (stack.enter_context(connect(workers=n, memory_limit="1GB")) for n in (1, 2))
-        read, both, single = from_parquet(folder, one, two).values()
+        read, both, single, scan = from_parquet(folder, right, one, two).values()
     with connect(workers=2) as client:
         mine, lstsq = from_memory(client).values()
         task = task_seconds()
@@ -108,6 +114,24 @@ def measure():
         ["the fit on one worker", figure(single), f"two are {times(single / both)} faster"],
         [f"{memory}, two workers", figure(mine), ""],
         ["`dask.array.linalg.lstsq`", figure(lstsq), f"linbench is {times(lstsq / mine)} faster"],
-        ["one more partition", figure(task), ""],
     ]
-    return table(["10 features, one thread a worker", "seconds", ""], rows)
+    header = ["10 features, one thread a worker", "seconds", ""]
+    return table(header, rows) + "\n\n" + cost_model(size, scan, task, single, both)
+
+
+def cost_model(size, scan, task, single, both):
+    def seconds(copies, workers):
+        return copies * (scan + max(FILES * task, (single - scan) / workers))
+
+    return fill(
+        "A pass over N files of B bytes in all, on W workers, costs about "
+        "`N·s + max(N·t, B / (W·r))`. "
+        f"Measured apart, the client surveys a file in s = {figure(1e3 * scan / FILES)} ms, "
+        f"the scheduler handles a part in t = {figure(1e3 * task)} ms, and one worker reads and "
+        f"sums r = {figure(size / (single - scan) / 1e9)} GB/s. For two workers that gives "
+        f"{figure(seconds(1, 2))} s, against the {figure(both)} s above. "
+        f"**A prediction, not a measurement:** 100 such machines, each with its own "
+        f"{size / 1e9:.0f} GB on storage as fast as this, would take {seconds(100, 200):.0f} s. "
+        "The client and the scheduler then set the pace, so fewer and larger files would help.",
+        100,
+    )
