@@ -27,6 +27,9 @@ class Backend(ABC):
     dtypes: ClassVar[tuple[str, ...]] = ("float64", "float32")
     # From this many features on, a float32 Gram matrix with refinement beats a float64 one.
     single_gram_from: ClassVar[float] = float("inf")
+    # How much more `gram` can err on columns of a few repeated values: BLAS adds in long runs,
+    # along which their rounding does not average out.
+    gram_bias: ClassVar[float] = 8.0
 
     def __init__(self, device: str = "cpu") -> None:
         self.device = device

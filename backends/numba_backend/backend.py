@@ -83,6 +83,7 @@ class NumbaBackend(NumpyBackend):
 
     name = "numba"
     single_gram_from = 48
+    gram_bias = 1.0
 
     @classmethod
     def version(cls) -> str:

@@ -80,7 +80,9 @@ def well_framed(shift: Array, offset: Array, variance: Array) -> tuple[bool, boo
 def _one_pass(backend: "Backend", data: Data, frame: Frame, single: bool, brief: bool) -> Moments:
     if not brief:
         gram = backend.gram(data, frame, single)
-        return Moments(len(data.x), gram[0, 0], frame, *backend.compile(centre)(gram))
+        # Refinement corrects the other float32 sums, but this one weighs the ridge in its gradient.
+        weight = float(data.weights.sum()) if single and data.weights is not None else gram[0, 0]
+        return Moments(len(data.x), weight, frame, *backend.compile(centre)(gram))
     margins = backend.margins(data, frame)
     means = margins[:, 1:] / margins[0, 0]
     offset, products = means[0], means[2:]

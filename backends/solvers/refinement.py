@@ -107,7 +107,9 @@ def refine(source: Source, factor: Factor, column: int, centring: bool, goal: fl
         plain_floor = SAFETY * DOUBLE * factor.inverse_norm * (norm + spread)
         plain_floor /= max(4.0, source.features**0.5)
         if passes == 0:
-            error = contraction * (norm + spread)
+            # The norm already overstates each coefficient's error by the root of their number.
+            bias = max(1.0, source.backend.gram_bias / source.features**0.5)
+            error = bias * contraction * (norm + spread)
         else:
             error = contraction * stride + (0.0 if exact else plain_floor)
         if error <= allowed:

@@ -12,6 +12,7 @@ from linbench.backends.source import Source
 # rounding in their dependence. It is then refined, at a few passes for each dependent column.
 _MILD_BITS = 10
 _MOST_REFINED = 32
+_ROUNDS = 3
 # Sizes further apart than this would underflow below. They are drawn together, which changes
 # only slopes that are too small to count.
 _WIDEST_BITS, _NEGLIGIBLE = 900, 2.0**-100
@@ -31,10 +32,11 @@ def _least_norm(slopes: Array, mix: Array, sizes: Array) -> Array:
     # Sorted rows and pivoted columns keep QR accurate on rows of very different sizes.
     rows = np.argsort(-np.abs(constraints).max(axis=1), kind="stable")
     basis, upper, order = qr(constraints[rows], mode="economic", pivoting=True, check_finite=False)
-    least = np.empty(len(sizes))
-    least[rows] = basis @ solve_triangular(
-        upper, (slopes / largest)[order], "T", check_finite=False
-    )
+    least, wanted = np.zeros(len(sizes)), slopes / largest
+    # A large column's slope is small, so rounding in the others can spoil its predictions.
+    for _ in range(_ROUNDS):
+        unmet = (wanted - least @ constraints)[order]
+        least[rows] += basis @ solve_triangular(upper, unmet, "T", check_finite=False)
     return least * sizes
 
 

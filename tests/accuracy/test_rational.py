@@ -78,6 +78,13 @@ def test_many_rows(assert_exact, condition):
     assert_exact(X[order] + [1e6, 0, 10], y[order])
 
 
+@pytest.mark.parametrize("seed", [41, 108, 356])
+def test_many_rows_of_two_values(assert_exact, seed):
+    random = np.random.default_rng(seed)
+    X = (random.random((1001, 2)) < [0.05, 0.3]) * random.uniform(0.1, 1, 2) + 1
+    assert_exact(X, X @ [0.001, 1] + 0.001)
+
+
 def test_an_outlier_in_the_first_row(assert_exact):
     X, y = sample()
     X[0] = [1e9, 0, 0]
@@ -110,6 +117,12 @@ TOTALS = {
 @pytest.mark.parametrize("name", TOTALS)
 def test_choosing_the_least_slopes_costs_no_digits(assert_exact, name):
     assert_exact(TOTALS[name], [2, 7, 1, 8, 2, 9])
+
+
+@pytest.mark.parametrize("large", range(5))
+def test_indicator_columns_of_which_one_is_huge(assert_exact, large):
+    scales = 2.0 ** np.roll([29, -13, -16, -9, -12], large)
+    assert_exact(np.eye(5)[np.arange(ROWS) % 5] * scales, sample()[1])
 
 
 def test_a_full_set_of_indicator_columns(assert_exact):

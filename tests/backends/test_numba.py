@@ -24,6 +24,7 @@ LAYOUTS = {
     "F": np.asfortranarray,
     "reversed": lambda x: x[::-1, ::-1],
     "strided": lambda x: np.repeat(x, 2, axis=1)[:, ::2],
+    "upside down": lambda x: x[::-1],
 }
 widths = st.one_of(st.integers(1, 40), st.sampled_from([47, 48, 63, 64, 65, 130, 257]))
 
@@ -90,6 +91,14 @@ def test_a_float32_gram_matrix_costs_no_digits(condition):
     theta = np.arange(61.0) - 19.5
     fit = linbench.fit(X, theta[0] * 2**30 + X @ theta[1:], backend="numba")
     assert_allclose(fit.theta / np.r_[2**30, np.ones(60)], theta, rtol=1e-11)
+
+
+def test_a_float32_gram_matrix_leaves_the_balance_of_weights_and_ridge_exact():
+    options = {"sample_weight": np.full(6000, 0.1), "l2": 1.0}
+    ours, right = (
+        linbench.fit(*sample(6000, 60), backend=name, **options) for name in ("numba", "numpy")
+    )
+    assert_allclose(ours.theta, right.theta, rtol=1e-11)
 
 
 def test_an_edit_to_shared_code_is_never_served_from_the_disk_cache(tmp_path):
