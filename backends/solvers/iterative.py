@@ -201,7 +201,9 @@ class Descent:
             ended = state.status != RUNNING or state.epoch >= limit
             if ended and settings.sparse and self.method.switches.tested:
                 found = self.problem.least_curvature(self.backend.to_host(state.theta) != 0)
-                if found < least * 0.99 and state.status in (RUNNING, CONVERGED):
+                stricter = found < least * 0.99 and state.status in (RUNNING, CONVERGED)
+                # The coefficients that called for a strict bound may since have gone to zero.
+                if stricter or (found > least * 1.01 and state.status == RUNNING):
                     least, limit = found, max(limit, self._limit(found))
                     relative, absolute = self._accuracy(least)
                     plan = plan._replace(relative=relative, absolute=absolute)

@@ -1,11 +1,16 @@
 """Rates, schedules and limits that follow from the problem's curvature."""
 
+import math
 from typing import NamedTuple
+
+import numpy as np
 
 from linbench.backends.solvers.settings import Settings
 
 _DEFAULT_MOMENTUM = 0.9
 _FEWEST_EPOCHS, _MOST_EPOCHS = 10_000, 2_000_000
+# A run is expected to shrink its error by this many powers of e.
+_E_FOLDS = 25
 
 
 class Tuning(NamedTuple):
@@ -63,10 +68,14 @@ def epoch_limit(settings: Settings, least: float, greatest: float) -> int:
     if settings.max_epochs is not None:
         return settings.max_epochs
     condition = greatest / least if least > 0 else float("inf")
-    expected = 25 * (condition**0.5 if settings.solver == "momentum" else condition)
+    expected = _E_FOLDS * (condition**0.5 if settings.solver == "momentum" else condition)
     if settings.learning_rate is not None and least > 0:
-        expected = max(expected, 25 / (settings.learning_rate * least))
+        expected = max(expected, _E_FOLDS / (settings.learning_rate * least))
     if not expected < _MOST_EPOCHS:
         return _FEWEST_EPOCHS
+    if settings.solver != "sgd" and condition * np.finfo(settings.dtype).eps > settings.tolerance:
+        # Rounding may stall the run short of `tol`, so it gets only what exact steps would need.
+        expected *= max(0.0, -math.log(settings.tolerance)) / _E_FOLDS
+        return int(expected + _FEWEST_EPOCHS)
     room = 100 if settings.solver == "sgd" else 4
     return int(min(_MOST_EPOCHS, room * (expected + _FEWEST_EPOCHS / 4)))

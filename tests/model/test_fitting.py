@@ -2,11 +2,13 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.optimize import nnls
 
 import linbench
 from linbench.backends.registry import SOLVERS
+from linbench.bench.check import exact
 
 random = np.random.default_rng(0)
 X = random.normal([10, -3], [2, 0.5], (40, 2))
@@ -92,3 +94,31 @@ print(linbench.fit(range(30), range(30)).backend)
 """
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert printed.split() == ["numpy", "False", "numba"]
+
+
+def test_a_lasso_converges_once_it_has_dropped_a_near_copy():
+    random = np.random.default_rng(6)
+    close = random.normal(size=(8, 3))
+    close[:, 1] = close[:, 0] + 1e-7 * random.normal(size=8)
+    y = close @ [1, 1, 2] + random.normal(size=8)
+    fit = linbench.fit(close, y, l1=1e-4, backend="numpy")
+    np.testing.assert_allclose(fit.theta, exact.solve(close, y, l1=1e-4).theta, rtol=1e-8)
+
+
+def test_a_run_that_rounding_stalls_gives_up_soon():
+    close = np.c_[X[:, 0], X[:, 0] + 0.2 * X[:, 1]]
+    condition = np.linalg.cond(np.corrcoef(close.T))
+    with pytest.raises(linbench.FitError, match="float64") as caught:
+        linbench.fit(close, Y, "gd", "numpy", dtype="float32", tol=1e-7)
+    assert caught.value.fit.epochs < 10_000 + 20 * condition
+
+
+def test_named_columns_are_matched_by_name():
+    table = pd.DataFrame(X, columns=["a", "b"])
+    fit, swapped = linbench.fit(table, Y), table[["b", "a"]]
+    for same in swapped, X, table.set_axis(["c", "d"], axis=1):
+        np.testing.assert_allclose(fit.predict(same), fit.intercept + X @ fit.coef)
+    assert linbench.score(fit, swapped, Y) == linbench.score(fit, table, Y)
+    np.testing.assert_allclose(*(linbench.uncertainty(fit, one, Y) for one in (swapped, table)))
+    with pytest.raises(linbench.InputError, match="'c'"):
+        fit.predict(table.set_axis(["b", "c"], axis=1))

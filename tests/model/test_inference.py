@@ -62,3 +62,9 @@ def test_data_without_valid_errors_is_refused():
             linbench.uncertainty(linbench.fit(*data), *data)
     with pytest.raises(linbench.InputError, match="made on"):
         linbench.uncertainty(linbench.fit(X, y), X[1:], y[1:])
+
+
+def test_a_weighted_fit_needs_its_weights():
+    X, y, weights = sample(20, 1.0)
+    with pytest.raises(linbench.InputError, match="sample_weight"):
+        linbench.uncertainty(linbench.fit(X, y, sample_weight=weights), X, y)

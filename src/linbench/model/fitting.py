@@ -47,6 +47,7 @@ def _failure(outcome: Outcome, options: Options) -> str:
     remedies = [
         *["leave out learning_rate"] * given,
         *["use standardize=True"] * (not options.standardize),
+        *['use dtype="float64"'] * (options.dtype == "float32"),
         "raise max_epochs or tol",
         "add a small l2" if options.sparse else 'use solver="direct"',
     ]
@@ -196,4 +197,6 @@ def fit(
     """
     arguments = dict(locals())
     del arguments["X"], arguments["y"], arguments["sample_weight"]
-    return fit_each(X, y, sample_weight, Options(**arguments), False)[0]
+    found = fit_each(X, y, sample_weight, Options(**arguments), False)[0]
+    columns, weighted = inputs.column_names(X), sample_weight is not None
+    return replace(found, columns=columns, weighted=weighted) if columns or weighted else found

@@ -69,7 +69,9 @@ def uncertainty(
 
     level = real_number("level", level, zero=False, below=1)
     _require_least_squares(fit)
-    options, intercept = Options(degree=fit.degree), fit.has_intercept
+    if fit.weighted and sample_weight is None:
+        raise InputError("standard errors need the sample_weight that the fit was made with")
+    X, options, intercept = fit.aligned(X), Options(degree=fit.degree), fit.has_intercept
     with placing.cluster_for(X, options), np.errstate(all="ignore"):
         source = placing.place(X, y, sample_weight, options)[0]
         inputs.require_one_target(source.targets)

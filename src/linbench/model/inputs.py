@@ -81,6 +81,15 @@ def matrix(name: str, values: Any, keep_on_gpu: bool = False) -> Native:
     return array[:, None] if array.ndim == 1 else array
 
 
+def column_names(X: Any) -> tuple[str, ...]:
+    """A DataFrame's, if they are text and tell its columns apart."""
+    if not hasattr(X, "columns"):
+        return ()
+    names = tuple(X.columns)
+    usable = all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
+    return names if usable else ()
+
+
 def _weights(values: Any, rows: int) -> Array:
     weights = real_array("sample_weight", values).astype(np.float64)
     if weights.shape not in ((), (rows,)):

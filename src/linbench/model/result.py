@@ -10,7 +10,7 @@ from linbench.backends.data import Array
 from linbench.backends.errors import InputError
 from linbench.backends.solvers.settings import Snapshot
 from linbench.model import splitting
-from linbench.model.inputs import matrix
+from linbench.model.inputs import column_names, matrix
 from linbench.model.options import Options
 
 __all__ = ["Fit", "Snapshot", "predict"]
@@ -63,6 +63,8 @@ class Fit:
     epochs: int = 0
     rank: int | None = None  # of the centred features; only from `direct` without a penalty
     history: tuple[Snapshot, ...] = field(default=(), repr=False)
+    columns: tuple[str, ...] = field(default=(), repr=False)  # if X was a DataFrame
+    weighted: bool = field(default=False, repr=False)
 
     @property
     def has_intercept(self) -> bool:
@@ -80,8 +82,19 @@ class Fit:
     def coef(self) -> Array:
         return self.theta[int(self.has_intercept) :]
 
+    def aligned(self, X: Any) -> Any:
+        """`X`, with its columns in the order of the fit's where both have names."""
+        names = column_names(X) if self.columns else ()
+        known = set(self.columns).intersection(names)
+        if all(a == b for a, b in zip(names, self.columns, strict=False) if a in known):
+            return X
+        if unknown := [name for name in names if name not in known]:
+            raise InputError(f"X has the column {unknown[0]!r}, which the fit was not made on")
+        return X[[name for name in self.columns if name in known]]
+
     def predict(self, X: Any) -> Array:
         """The model's value for each row. For a Dask collection, a Dask array of them."""
+        X = self.aligned(X)
         if splitting.is_lazy(X):
             model = partial(predict, intercept=self.intercept, coef=self.coef, degree=self.degree)
             return splitting.map_rows(model, X)

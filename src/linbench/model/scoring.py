@@ -89,7 +89,7 @@ def model_of(fit: Fit) -> tuple[float, Array, int]:
 
 def score(fit: Fit, X: Any, y: Any = None, sample_weight: Any = None) -> Metrics:
     """MSE, RMSE, MAE and R² of `fit` on these rows, which may be spread over a cluster."""
-    measure = partial(tally, model_of(fit))
+    X, measure = fit.aligned(X), partial(tally, model_of(fit))
     if splitting.is_lazy(X):
         return splitting.partition(X, y, sample_weight).reduce(measure, Tally.merge).metrics()
     return measure(inputs.table(X, y, sample_weight)).metrics()
