@@ -25,9 +25,11 @@ def source_digest() -> str:
 
 
 @cache
-def is_cached(solver: str, dtype: str) -> bool:
-    """Whether the main kernel of `solver` was on disk when this was first asked."""
-    label = f"{LOOP_OF_SOLVER[solver]}_{dtype}" if solver in LOOP_OF_SOLVER else "gram_parts"
+def is_cached(solver: str, dtype: str, few_rows: bool) -> bool:
+    """Whether the last kernel that such a fit compiles was on disk when this was first asked."""
+    label = "exact_product_parts" if few_rows and dtype == "float64" else "gram_parts"
+    if solver in LOOP_OF_SOLVER:
+        label = f"{LOOP_OF_SOLVER[solver]}_{dtype}"
     user_cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
     chosen = os.environ.get("NUMBA_CACHE_DIR")
     folders = [Path(chosen)] if chosen else [_HERE / "__pycache__", user_cache / "numba"]

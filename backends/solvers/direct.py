@@ -13,7 +13,7 @@ from linbench.backends.source import Source
 
 # The relative error allowed in each coefficient. On few rows, more passes cost next to nothing.
 _GOALS = {"float64": 5e-12, "float32": 1e-4}
-_SMALL_GOAL, _SMALL_ROWS = 2e-16, 1000
+_SMALL_GOAL, SMALL_ROWS = 2e-16, 1000
 _SQUARED_ERROR_GOAL = 1e-10
 
 
@@ -28,7 +28,7 @@ def solve(source: Source, intercept: bool, l2: float, dtype: str) -> list[Soluti
     features = source.features
     for factor in factors(source, intercept, l2, dtype == "float32" or source.prefers_single()):
         rows = factor.moments.rows
-        goal = _SMALL_GOAL if rows <= _SMALL_ROWS and dtype == "float64" else _GOALS[dtype]
+        goal = _SMALL_GOAL if rows <= SMALL_ROWS and dtype == "float64" else _GOALS[dtype]
         found = [
             refine(source, factor, features + k, intercept, goal) for k in range(source.targets)
         ]
@@ -50,7 +50,7 @@ def squared_error(source: Source, theta: Array, intercept: bool) -> tuple[float,
     moments = units.for_model(source.moments(), intercept, 0.0)
     high, low = units.to_frame(moments.frame, theta)
     slopes, scale, exact = high[1:], moments.frame.scale[-1], True
-    if moments.complete and moments.rows > _SMALL_ROWS:
+    if moments.complete and moments.rows > SMALL_ROWS:
         error = slopes @ moments.covariance @ slopes + (high[0] + slopes @ moments.offset) ** 2
         rounding = SAFETY * DOUBLE * (np.abs(slopes) @ np.sqrt(moments.variance)) ** 2
         if rounding < _SQUARED_ERROR_GOAL * error:

@@ -80,3 +80,8 @@ def test_a_start_and_a_random_state_of_any_kind():
 def test_bad_parameters_are_refused_at_fit(options):
     with pytest.raises(InputError, match=next(iter(options))):
         LinearRegression(**options).fit(X, Y)
+
+
+def test_masked_cells_are_missing_values():
+    with pytest.raises(InputError, match="NaN at row 7, column 2"):
+        LinearRegression().fit(np.ma.masked_equal(X, X[7, 2]), Y)

@@ -5,6 +5,7 @@ import sys
 from linbench.backends import registry
 from linbench.backends.errors import InputError
 from linbench.backends.numba_backend.cache_files import is_cached
+from linbench.backends.solvers.direct import SMALL_ROWS
 from linbench.model.options import Options
 
 # Rough costs on an ordinary core, in seconds. Only their order of magnitude matters.
@@ -49,9 +50,9 @@ def backend_name(options: Options, solver: str, rows: int, features: int) -> str
         return "numba"
     at_stake = _spent_in_numpy + _numpy_seconds(options, solver, rows, features)
     unpaid = 0.0 if "numba" in sys.modules else _LOAD
-    if at_stake >= _COMPILE or (at_stake >= unpaid and is_cached(solver, options.dtype)):
+    if at_stake >= unpaid and is_cached(solver, options.dtype, rows <= SMALL_ROWS):
         return "numba"
-    return "numpy"
+    return "numba" if at_stake >= _COMPILE else "numpy"
 
 
 def record(backend: str, solver: str, dtype: str, seconds: float) -> None:

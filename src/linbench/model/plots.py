@@ -38,7 +38,7 @@ def plot(
     The descent and the cost curve appear where the fit has a history.
     """
     moving = image_format(Path(path)) == ".html"
-    sample = Sample.of(X, y, features, target)
+    sample = Sample.of(fit.aligned(X), y, features, target)
     effects = Effects(fit, sample)
     figures = _fitted_lines(effects)
     if len(fit.history) > 1:
@@ -51,7 +51,7 @@ def fitted_lines(
     fit: Fit, X: Any, y: Any, features: Names = None, target: str | None = None
 ) -> list[Figure]:
     """The data and the fitted line, one figure for each feature."""
-    return _fitted_lines(Effects(fit, Sample.of(X, y, features, target)))
+    return _fitted_lines(Effects(fit, Sample.of(fit.aligned(X), y, features, target)))
 
 
 def descent(
@@ -64,12 +64,12 @@ def descent(
 ) -> Figure:
     """The line at successive snapshots: all at once, or on a slider (for HTML) if `moving`."""
     _require_history(fit)
-    return _descent(Effects(fit, Sample.of(X, y, features, target)), moving)
+    return _descent(Effects(fit, Sample.of(fit.aligned(X), y, features, target)), moving)
 
 
 def residuals(fit: Fit, X: Any, y: Any, target: str | None = None) -> Figure:
     """Residuals against predictions."""
-    return _residuals(Effects(fit, Sample.of(X, y, None, target)))
+    return _residuals(Effects(fit, Sample.of(fit.aligned(X), y, None, target)))
 
 
 def heat_map(X: Any, y: Any, features: Names = None, target: str | None = None) -> Figure:
