@@ -22,6 +22,8 @@ Progress = Callable[[int, int, int, Cell], None]
 # A shared machine is slow for seconds on end, so a short session needs many to see it undisturbed.
 _FURTHER_PASS_SECONDS = (75.0, *[12.0] * 7)
 _MOST_BUDGET_PASSES = 30
+# On a slow machine the default session cuts its second pass short, to end within two minutes.
+_DEFAULT_SECONDS = 100.0
 _SAVE_EVERY_SECONDS = 1.0
 
 
@@ -29,7 +31,7 @@ class Runner:
     def __init__(self, plan: Plan, session: Session, folder: Path, progress: Progress) -> None:
         self.settings, self.session = plan.settings, session
         self.folder, self.progress = folder, progress
-        self.jobs = plan.jobs
+        self.jobs, self.is_default = plan.jobs, plan.settings.is_default()
         self.tasks = Tasks(plan.settings.l1, plan.settings.l2)
         self.seats: dict[Implementation, Seat] = {}
         self.began = self.saved = time.monotonic()
@@ -65,7 +67,10 @@ class Runner:
         return time.monotonic() - self.began
 
     def _affords(self, seconds: float) -> bool:
-        return self.settings.budget is None or self._spent() + seconds < self.settings.budget
+        limit = self.settings.budget
+        if self.session.passes and self.is_default:
+            limit = _DEFAULT_SECONDS
+        return limit is None or self._spent() + seconds < limit
 
     def _wants_another_pass(self) -> bool:
         passes, settings = self.session.passes, self.settings

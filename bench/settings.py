@@ -57,6 +57,9 @@ class Settings:
     python_limit: float = 3.0
     budget: float | None = None
 
+    def is_default(self) -> bool:
+        return self == resolve({})
+
     def shareable(self, folder: Path) -> dict[str, Any]:
         """The settings as a session in `folder` stores them: no address, and no absolute path."""
         values = _with_paths(asdict(self), lambda path: _relative(path, folder))
@@ -131,6 +134,8 @@ def _preset(given: dict[str, Any]) -> dict[str, Any]:
         values["sizes"] = _FULL_SIZES if full else _QUICK_SIZES
         if full and "sizes" not in given:
             values["data"] = BUNDLED
+        elif "sizes" not in given:
+            values["python_limit"] = 1.0
     return values
 
 

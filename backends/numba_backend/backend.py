@@ -19,7 +19,7 @@ from linbench.backends.trees import merge_as_tree
 
 # Elements for each thread at which one more starts to pay, measured on two cores. A pass wakes
 # sleeping threads; the loop's threads are still spinning from the last epoch.
-_PASS_ELEMENTS, _EPOCH_ELEMENTS = 150_000, 8_000
+_PASS_ELEMENTS, _EPOCH_ELEMENTS = 150_000, 25_000
 _SPACING = 17
 _PART_ROWS = 16_384
 _NO_WEIGHTS, _NO_LOW = np.zeros(0), np.zeros((0, 0))
@@ -157,7 +157,4 @@ class NumbaBackend(NumpyBackend):
         return float(np.einsum("rc,rc->r", x, x).max())
 
     def advance(self, method: Method, design: Native, plan: Plan, state: State) -> State:
-        if getattr(design, "threads", 1) == 1:
-            return loop.advance(method, design, plan, state)
-        with threads.parallel_lock:
-            return loop.advance(method, design, plan, state)
+        return loop.advance(method, design, plan, state)

@@ -2,12 +2,8 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-from numba import prange
-from numba.extending import register_jitable
-
 from linbench.backends.data import Array
-from linbench.backends.numba_backend import fours, simd
+from linbench.backends.numba_backend import fours, rounds, simd
 from linbench.backends.numba_backend.compiling import inlined
 
 REGISTERS_PER_TILE = 4
@@ -28,6 +24,7 @@ class Tiles(NamedTuple):
     threads: int
     partial: Array  # for each thread, running sums in the data's precision
     sums: Array  # for each thread, the float64 gradient and then the squared error
+    board: rounds.Board = rounds.new_board(1)
 
 
 class Batches(NamedTuple):
@@ -37,6 +34,7 @@ class Batches(NamedTuple):
     threads: int
     partial: Array
     sums: Array
+    board: rounds.Board = rounds.new_board(1)
 
 
 @inlined
@@ -129,36 +127,41 @@ def _sum_batches(design: Batches, theta: Array, thread: int, threads: int) -> No
             partial[column] = 0.0
 
 
-def _gradient_from(sum_share: Any, kind: Any) -> Any:
-    # Parallel regions take arrays and numbers, not tuples of both.
-    @register_jitable(parallel=True, error_model="numpy")
-    def in_parallel(
-        x: Array, rows: int, extra: int, threads: int, partial: Array, sums: Array, theta: Array
-    ) -> None:
-        for thread in prange(threads):
-            sum_share(kind(x, rows, extra, threads, partial, sums), theta, np.intp(thread), threads)
-
+def _gradient_from(sum_share: Any) -> Any:
     def gradient(design: Any, theta: Array, out: Array) -> tuple[Array, float]:
-        x, rows, extra, threads, partial, sums = design
-        size = len(theta)
-        if threads == 1:
-            sum_share(design, theta, 0, 1)
-        else:
-            in_parallel(x, rows, extra, threads, partial, sums, theta)
-            for thread in range(1, threads):
-                for column in range(size + 1):
-                    sums[0, column] += sums[thread, column]
-                    sums[thread, column] = 0.0
-        share = 1.0 / rows
+        board, sums, size = design.board, design.sums, len(theta)
+        number = rounds.begin(board) if design.threads > 1 else 0
+        for share in range(design.threads):
+            if share == 0 or rounds.claim(board, share, number):
+                sum_share(design, theta, share, design.threads)
+                if share:
+                    rounds.finish(board, share, number)
+        for share in range(1, design.threads):
+            rounds.wait_for(board, share, number)
+            for column in range(size + 1):
+                sums[0, column] += sums[share, column]
+                sums[share, column] = 0.0
+        weight = 1.0 / design.rows
         for column in range(size):
-            out[column], sums[0, column] = sums[0, column] * share, 0.0
-        loss, sums[0, size] = 0.5 * sums[0, size] * share, 0.0
+            out[column], sums[0, column] = sums[0, column] * weight, 0.0
+        loss, sums[0, size] = 0.5 * sums[0, size] * weight, 0.0
         return out, loss
 
     return gradient
 
 
-GRADIENTS = {
-    Tiles: _gradient_from(_sum_tiles, Tiles),
-    Batches: _gradient_from(_sum_batches, Batches),
-}
+def _helper_from(sum_share: Any) -> Any:
+    def help_with_gradients(design: Any, theta: Array, share: int) -> None:
+        number = rounds.after(design.board, 0)
+        while number > 0:
+            if rounds.claim(design.board, share, number):
+                sum_share(design, theta, share, design.threads)
+                rounds.finish(design.board, share, number)
+            number = rounds.after(design.board, number)
+
+    return help_with_gradients
+
+
+_SUMS: dict[type, Any] = {Tiles: _sum_tiles, Batches: _sum_batches}
+GRADIENTS = {kind: _gradient_from(sum_share) for kind, sum_share in _SUMS.items()}
+HELPERS = {kind: _helper_from(sum_share) for kind, sum_share in _SUMS.items()}

@@ -5,8 +5,9 @@ from typing import Any
 
 from numba import typeof
 
-from linbench.backends.numba_backend import ops
+from linbench.backends.numba_backend import ops, rounds, threads
 from linbench.backends.numba_backend.compiling import compile_entry, inlined
+from linbench.backends.numba_backend.gradients import HELPERS
 from linbench.backends.solvers import driver, epochs, rules
 from linbench.backends.solvers import state as records
 from linbench.backends.solvers.state import Method, Plan, Run, State, Switches
@@ -20,6 +21,23 @@ _compiled: dict[tuple[Any, ...], Any] = {}
 
 
 def advance(method: Method, design: Any, plan: Plan, state: State) -> State:
+    if getattr(design, "threads", 1) == 1:
+        return _advance(method, design, plan, state)
+    # A board of its own, since a helper may start only after the loop has ended.
+    design = design._replace(board=rounds.new_board(design.threads))
+    key = type(design), state.theta.dtype
+    if key not in _compiled:
+        signature = tuple(map(typeof, (design, state.theta, 0)))
+        _compiled[key] = compile_entry(HELPERS[type(design)], signature, _nrt=False)
+    try:
+        for share in range(1, design.threads):
+            threads.pool().submit(_compiled[key], design, state.theta, share)
+        return _advance(method, design, plan, state)
+    finally:
+        rounds.close(design.board)
+
+
+def _advance(method: Method, design: Any, plan: Plan, state: State) -> State:
     evaluate, epoch, switches = method
     arguments, dtype = (switches, design, plan, state), state.theta.dtype
     if (epoch, dtype) not in _compiled:

@@ -1,7 +1,6 @@
 """Sharing work among threads."""
 
 import os
-import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -10,40 +9,26 @@ import numba
 
 from linbench.backends import thread_limit
 
-# Numba's fallback threading layer aborts when two threads enter parallel code at once.
-parallel_lock = threading.Lock()
-_forked = False
-
-
-def _after_fork() -> None:
-    global _forked
-    _forked = True
-    _pool.cache_clear()
-
 
 @cache
-def _pool() -> ThreadPoolExecutor:
+def pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, "linbench")
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(after_in_child=pool.cache_clear)
 
 
 def count(elements: int, elements_per_thread: int) -> int:
-    """How many threads a job repays. OpenMP kills a forked child that starts any."""
-    if elements < 2 * elements_per_thread or _forked:
+    """How many threads a job repays."""
+    if elements < 2 * elements_per_thread:
         return 1
     most = min(thread_limit.current.get(), elements // elements_per_thread)
     return 1 if most == 1 else min(int(numba.get_num_threads()), most)
 
 
 def share(task: Callable[[int, int], object], parts: int, threads: int) -> None:
-    """Call `task(first, last)` on ranges that cover `parts`. The task must release the GIL.
-
-    Passes that run once use these plain threads, which do not spin afterwards and need no
-    parallel code to be compiled.
-    """
+    """Call `task(first, last)` on ranges that cover `parts`. The task must release the GIL."""
     if threads == 1:
         task(0, parts)
         return
@@ -55,7 +40,8 @@ def share(task: Callable[[int, int], object], parts: int, threads: int) -> None:
         for first, last in ranges:
             task(first, last)
 
-    helpers = [_pool().submit(work) for _ in range(threads - 1)]
+    helpers = [pool().submit(work) for _ in range(threads - 1)]
     work()
     for helper in helpers:
-        helper.result()
+        if not helper.cancel():  # the pool may be busy with another caller's long loop
+            helper.result()

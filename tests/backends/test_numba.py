@@ -120,3 +120,16 @@ print(registry.load("numba").compile(apply_correction)(two, 0 * two, one, 0.0, o
     callee = tmp_path / "linbench" / "backends" / "extended.py"
     callee.write_text(callee.read_text().replace("total = a + b", "total = a + b + 8"))
     assert run() != 0.0
+
+
+def test_a_forked_child_can_use_threads_after_its_parent_has():
+    script = """
+import os, numpy as np, linbench
+X = np.random.default_rng(0).normal(size=(200_000, 4))
+def fit(): return linbench.fit(X[:, 1:], X[:, 0], "gd", "numba").theta.tolist()
+before = fit()
+if not os.fork():
+    os._exit(0 if fit() == before else 1)
+raise SystemExit(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+    assert subprocess.run([sys.executable, "-c", script], timeout=300).returncode == 0
