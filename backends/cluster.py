@@ -12,6 +12,12 @@ import distributed
 from linbench.backends.errors import InputError
 
 _CONNECT_SECONDS = 10
+# These feed the dashboard, which a cluster started here does not have.
+_NO_PROFILING = {
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+}
 
 
 def running_client() -> Any:
@@ -41,6 +47,7 @@ def _local_cluster(stack: ExitStack, workers: int | None, memory_limit: str) -> 
         shape = {"n_workers": workers, "threads_per_worker": 1, "memory_limit": memory_limit}
         # Dask sets its workers' thread limits in this process's environment too.
         stack.callback(_restore_environment, dict(os.environ))
+    stack.enter_context(dask.config.set(_NO_PROFILING))
     # Left to itself, the scheduler's web server listens on every interface.
     cluster = distributed.LocalCluster(
         host="127.0.0.1",
@@ -66,9 +73,6 @@ def connect(
         yield client
         return
     with ExitStack() as stack:
-        stack.enter_context(
-            dask.config.set({"distributed.admin.system-monitor.gil.enabled": False})
-        )
         address = scheduler or _local_cluster(stack, workers, memory_limit)
         try:
             client = stack.enter_context(distributed.Client(address, timeout=_CONNECT_SECONDS))

@@ -1,8 +1,9 @@
 """Rows in parts on a Dask cluster, and running a function over them. Imports Dask only to run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain, pairwise
 from typing import Any, TypeVar
 
 from linbench.backends import thread_limit
@@ -16,6 +17,8 @@ T = TypeVar("T")
 Step = Callable[[Data, int], Data]
 
 _FAN_IN = 32
+# Each task costs the scheduler a few milliseconds. This many still end at nearly the same time.
+TASKS_PER_THREAD = 16
 
 
 def _visit(
@@ -35,9 +38,21 @@ def _visit(
             raise InputError(f"partition {index}: {error}") from None
 
 
-def _merge_present(merge: Callable[[T, T], T], *results: T | None) -> T | None:
-    present = [result for result in results if result is not None]
-    return merge_as_tree(merge, present) if present else None
+def _merge_present(merge: Callable[[T, T], T], results: Iterable[T | None]) -> T | None:
+    present = (result for result in results if result is not None)
+    first = next(present, None)
+    return None if first is None else merge_as_tree(merge, chain([first], present))
+
+
+def _visit_all(
+    loaders: Sequence[Any],
+    first: int,
+    steps: Sequence[Step],
+    function: Callable[[Data, int], T],
+    merge: Callable[[T, T], T],
+) -> T | None:
+    numbered = enumerate(loaders, first)
+    return _merge_present(merge, (_visit(one, index, steps, function) for index, one in numbered))
 
 
 @dataclass(frozen=True)
@@ -54,14 +69,21 @@ class Partitions:
     def then(self, step: Step) -> "Partitions":
         return replace(self, steps=(*self.steps, step))
 
-    def _tasks(self, function: Callable[[Data, int], Any]) -> list[Any]:
+    def _tasks(
+        self, function: Callable[[Data, int], T], merge: Callable[[T, T], T], count: int
+    ) -> list[Any]:
+        """About `count` tasks, or one for each part if Dask itself computes or holds the parts."""
         from dask import delayed
 
-        visit = delayed(partial(_visit, steps=self.steps, function=function), name="part")
-        # Left to itself, Dask would take a loader apart in search of its own collections.
+        visit = partial(_visit_all, steps=self.steps, function=function, merge=merge)
+        if not all(map(_is_function, self.loaders)):
+            one = delayed(visit, name="part")
+            return [one([part], index, pure=False) for index, part in enumerate(self.loaders)]
+        # Bound into the task, or Dask would take loaders apart in search of its own collections.
+        edges = sorted({len(self.loaders) * n // count for n in range(count + 1)})
         return [
-            visit(partial(loader) if _is_function(loader) else loader, index, pure=False)
-            for index, loader in enumerate(self.loaders)
+            delayed(partial(visit, self.loaders[start:stop], start), name="parts")(pure=False)
+            for start, stop in pairwise(edges)
         ]
 
     def reduce(self, function: Callable[[Data, int], T], merge: Callable[[T, T], T]) -> T:
@@ -71,11 +93,13 @@ class Partitions:
 
         from linbench.backends.cluster import connect
 
-        tasks, gather = self._tasks(function), delayed(partial(_merge_present, merge), name="merge")
-        while len(tasks) > 1:
-            groups = (tasks[start : start + _FAN_IN] for start in range(0, len(tasks), _FAN_IN))
-            tasks = [gather(*group, pure=False) for group in groups]
+        gather = delayed(partial(_merge_present, merge), name="merge")
         with connect() as client:
+            threads = max(1, sum(client.nthreads().values()))
+            tasks = self._tasks(function, merge, TASKS_PER_THREAD * threads)
+            while len(tasks) > 1:
+                groups = (tasks[start : start + _FAN_IN] for start in range(0, len(tasks), _FAN_IN))
+                tasks = [gather(group, pure=False) for group in groups]
             try:
                 result = client.compute(tasks[0], optimize_graph=False).result() if tasks else None
             except KilledWorker as error:
@@ -89,7 +113,8 @@ class Partitions:
 
     def in_memory(self, client: Any) -> "Partitions":
         """The same rows, kept by the workers. Dask loads again whatever a worker loses."""
-        return Partitions(client.compute(self._tasks(lambda data, _: data), optimize_graph=False))
+        tasks = self._tasks(lambda data, _: data, lambda only, _: only, len(self.loaders))
+        return Partitions(client.compute(tasks, optimize_graph=False))
 
 
 def _is_function(loader: Any) -> bool:

@@ -2,11 +2,12 @@
 
 import os
 import tempfile
-import time
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from statistics import median
 from textwrap import fill
+from timeit import repeat
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,7 @@ from measuring import figure, race, table, times
 import linbench
 from linbench.bench import reference
 from linbench.bench.datasets import Synthetic, blocks
+from linbench.model.partitions import TASKS_PER_THREAD
 from linbench.model.tables import scan_dataset
 
 FEATURES, FILE_ROWS, FILES = 10, 700_000, 130
@@ -65,7 +67,7 @@ def from_parquet(folder, right, one, two):
 
     calls = {"read": on(two, read), "two": on(two, fit), "one": on(one, fit)}
     calls["scan"] = lambda: scan_dataset(folder).rows
-    return race(calls, checker(right), rounds=3)
+    return race(calls, checker(right), rounds=5)
 
 
 def from_memory(client):
@@ -88,12 +90,12 @@ def from_memory(client):
     return race(calls, checker(reference.solve_blocks(partial(blocks, IN_MEMORY, "float64")).theta))
 
 
-def task_seconds(count=500):
-    """The scheduler's cost for each partition, from partitions of two rows."""
+def task_seconds(workers=2):
+    """The scheduler's cost for each task, from partitions of two rows."""
+    count = TASKS_PER_THREAD * workers
     parts = linbench.Partitions([lambda: ([[1.0], [2.0]], [1.0, 3.0])] * count)
-    began = time.perf_counter()
-    linbench.score(linbench.fit([1, 2], [1, 3]), parts)
-    return (time.perf_counter() - began) / count
+    score = partial(linbench.score, linbench.fit([1, 2], [1, 3]), parts)
+    return median(repeat(score, number=1)) / count
 
 
 def measure():
@@ -120,18 +122,20 @@ def measure():
 
 
 def cost_model(size, scan, task, single, both):
+    work = single - scan - TASKS_PER_THREAD * task
+
     def seconds(copies, workers):
-        return copies * (scan + max(FILES * task, (single - scan) / workers))
+        return copies * (scan + work / workers) + TASKS_PER_THREAD * workers * task
 
     return fill(
         "A pass over N files of B bytes in all, on W workers, costs about "
-        "`N·s + max(N·t, B / (W·r))`. "
+        f"`N·s + {TASKS_PER_THREAD}·W·t + B / (W·r)`. "
         f"Measured apart, the client surveys a file in s = {figure(1e3 * scan / FILES)} ms, "
-        f"the scheduler handles a part in t = {figure(1e3 * task)} ms, and one worker reads and "
-        f"sums r = {figure(size / (single - scan) / 1e9)} GB/s. For two workers that gives "
+        f"the scheduler handles a task in t = {figure(1e3 * task)} ms, and one worker reads and "
+        f"sums r = {figure(size / work / 1e9)} GB/s. For two workers that gives "
         f"{figure(seconds(1, 2))} s, against the {figure(both)} s above. "
         f"**A prediction, not a measurement:** 100 such machines, each with its own "
         f"{size / 1e9:.0f} GB on storage as fast as this, would take {seconds(100, 200):.0f} s. "
-        "The client and the scheduler then set the pace, so fewer and larger files would help.",
+        "The client and the scheduler then set the pace.",
         100,
     )
