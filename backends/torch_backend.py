@@ -112,9 +112,11 @@ class TorchBackend(ArrayBackend):
 
     def mean_gradient(self, x: Native, y: Native, rows: Any, theta: Native) -> tuple[Native, Any]:
         theta = theta.detach().requires_grad_()
-        squares = torch.nn.functional.mse_loss(x @ theta, y, reduction="sum")
-        (gradient,) = torch.autograd.grad(squares, theta)
-        return gradient / (2 * rows), self.scalar(squares.detach()) / (2 * rows)
+        residual = torch.addmv(y, x, theta, beta=-1)
+        # The residual is half the squared error's slope in itself, so autograd starts from it.
+        errors = residual.detach()
+        (gradient,) = torch.autograd.grad(residual, theta, errors)
+        return gradient / rows, self.dot(errors, errors) / (2 * rows)
 
     def batch_gradient(self, design: Design, index: Any, theta: Native, out: Native) -> Native:
         if isinstance(index, torch.Tensor):  # plain indexing would read it back to the host

@@ -9,7 +9,8 @@ from linbench.backends.numba_backend.compiling import inlined
 REGISTERS_PER_TILE = 4
 # Sums move to float64 after this many tiles or rows, which keeps float32 accurate on any length.
 _RUN = 256
-_AHEAD_BYTES = 4096
+# Fetching ahead only slows data that is already in the cache.
+_AHEAD_BYTES, _CACHED_BYTES = 4096, 2**22
 
 
 class Tiles(NamedTuple):
@@ -45,8 +46,9 @@ def _less_target(x: Array, at: int, bias: Any) -> Any:
 
 @inlined
 def _prefetch_column(x: Array, at: int) -> None:
-    for byte in range(0, REGISTERS_PER_TILE * simd.REGISTER_BYTES, 64):
-        simd.prefetch(x, at + (_AHEAD_BYTES + byte) // x.itemsize)
+    if x.size * x.itemsize > _CACHED_BYTES:
+        for byte in range(0, REGISTERS_PER_TILE * simd.REGISTER_BYTES, 64):
+            simd.prefetch(x, at + (_AHEAD_BYTES + byte) // x.itemsize)
 
 
 @inlined

@@ -22,7 +22,9 @@ def contest(size, libraries, backends, by_library, with_read=False):
     random = np.random.default_rng(0)
     X = random.standard_normal(size)
     y = 1 + X @ random.standard_normal(size[1]) + random.standard_normal(size[0])
-    epochs = 20 if X.size > 5000 else 2000
+    # Enough that the start of a call, which no epoch repeats, hardly counts.
+    epochs = 2000 if X.size <= 10**4 else 200 if X.size <= 10**6 else 20
+    epochs = 20 if libraries == ["python"] else epochs
     right, ordered = by_hand.numpy(X, y)(epochs), {"C": X, "F": np.asfortranarray(X)}
     loops = {
         (library, index): loop(ordered[order], y)
