@@ -7,6 +7,8 @@ from linbench.bench.session import Cell
 from linbench.bench.settings import Settings
 from linbench.bench.tasks import fixed_epochs
 
+_FULL_DASK_SECONDS = 1.0
+
 
 def reason_to_skip(cell: Cell, measured: list[Cell], settings: Settings) -> str | None:
     smaller = sorted((one for one in measured if _is_smaller(one, cell)), key=_work)
@@ -18,6 +20,10 @@ def reason_to_skip(cell: Cell, measured: list[Cell], settings: Settings) -> str 
     limit, option = settings.timeout / 2, "half of --timeout"
     if cell.backend == "python" and settings.python_limit < limit:
         limit, option = settings.python_limit, "--python-limit"
+    # Each of Dask's epochs is a round trip, which would make these cells most of the session.
+    stepwise = cell.mode == "converge" and cell.solver not in ("direct", "cd-gram")
+    if settings.preset == "full" and cell.backend == "dask" and stepwise:
+        limit, option = min((limit, option), (_FULL_DASK_SECONDS, "the full preset's limit"))
     seconds, basis = _predict(cell, timed, measured)
     if seconds > limit:
         return (
