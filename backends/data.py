@@ -58,6 +58,13 @@ class Layout(NamedTuple):
     order: NDArray[np.int64] | None = None  # the rows' order, for batches
     batch_size: int = 1
 
+    def implies_ones(self, data: Data) -> bool:
+        """Whether a backend may leave the intercept's column out, and add the intercept itself.
+
+        With few features it would be much of the data. With weights it holds their roots.
+        """
+        return self.walk == "whole" and self.intercept and data.weights is None
+
 
 class Design(NamedTuple):
     """The standardised copy. Its shape follows the walk.

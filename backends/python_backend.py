@@ -125,8 +125,7 @@ class PythonBackend(Backend):
 
     def design(self, data: Data, layout: Layout) -> Design:
         ones, *framed = _framed(data, layout.frame)
-        # For whole epochs a plain column of ones is left out, and `residual` adds the intercept.
-        stored = layout.intercept and not (layout.walk == "whole" and data.weights is None)
+        stored = layout.intercept and not layout.implies_ones(data)
         columns = [[float(layout.root_weight) * one for one in ones]] if stored else []
         gains = (layout.root_weight * layout.gain).tolist()
         for column, offset, gain in zip(framed, layout.offset.tolist(), gains, strict=True):

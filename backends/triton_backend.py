@@ -48,8 +48,7 @@ class TritonBackend(TorchBackend):
     def design(self, data: Data, layout: Layout) -> Native:
         if layout.walk != "whole":
             return super().design(data, layout)
-        # With weights, the intercept's column holds their roots and has to be stored.
-        ones = layout.intercept and data.weights is None
+        ones = layout.implies_ones(data)
         layout = layout._replace(intercept=layout.intercept and not ones)
         rows, width = len(data.x), data.x.shape[1] + layout.intercept
         dtype = getattr(torch, layout.dtype)

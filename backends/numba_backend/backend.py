@@ -124,8 +124,7 @@ class NumbaBackend(NumpyBackend):
     def design(self, data: Data, layout: Layout) -> Native:
         rows, features = data.x.shape
         like, size = _like(layout.dtype), features + layout.intercept
-        # Tiles leave out a plain column of ones: with few features it would be much of the data.
-        ones = int(layout.walk == "whole" and layout.intercept and data.weights is None)
+        ones = int(layout.implies_ones(data))
         skipped, parts = ones + (not layout.intercept), _parts(data)
         numbers = np.empty((4, features + 2))
         numbers[:, 0], numbers[:, 1:] = (1, 0, 0, 1), (*layout.frame, layout.offset, layout.gain)

@@ -1,6 +1,7 @@
 """With dependent columns, the least slopes, in the caller's units, that predict alike."""
 
 import numpy as np
+from scipy.linalg import qr, solve_triangular
 
 from linbench.backends.data import Array
 from linbench.backends.solvers import units
@@ -23,8 +24,6 @@ def _least_norm(slopes: Array, mix: Array, sizes: Array) -> Array:
 
     `sizes` are the columns' norms in the caller's units, up to a common factor.
     """
-    from scipy.linalg import qr, solve_triangular
-
     # Each column here is one constraint on the caller's slopes, brought to about one.
     constraints = np.vstack([np.eye(len(slopes)), mix.T]) * sizes[:, None]
     largest = np.abs(constraints).max(axis=0)

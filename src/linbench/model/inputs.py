@@ -105,8 +105,9 @@ def _weights(values: Any, rows: int) -> Array:
 
 
 def require_finite(data: Data) -> None:
-    if not (np.isfinite(data.x).all() and np.isfinite(data.y).all()):
-        refuse_non_finite(data.x, data.y)
+    # Comparisons work on any library's arrays, so data on a GPU stays there unless it is bad.
+    if not all((values > -np.inf).all() and (values < np.inf).all() for values in data[:2]):
+        refuse_non_finite(real_array("X", data.x), real_array("y", data.y))
 
 
 def part(X: Any, y: Any, sample_weight: Any = None, keep_on_gpu: bool = False) -> Data:
@@ -124,8 +125,7 @@ def part(X: Any, y: Any, sample_weight: Any = None, keep_on_gpu: bool = False) -
     if weights.all():
         return data
     # Rows of no weight must not set the scale. Check first, while the rows keep their numbers.
-    if not all(bool((abs(values) < np.inf).all()) for values in data[:2]):
-        refuse_non_finite(real_array("X", data.x), real_array("y", data.y))
+    require_finite(data)
     return data.take(np.flatnonzero(weights))
 
 
