@@ -18,36 +18,26 @@ from linbench.backends import registry
 from linbench.backends.errors import InputError
 from linbench.bench.session import Device, Machine
 from linbench.bench.worker import START_SECONDS, Raised, Worker, WorkerError
+from linbench.system import free_memory, kernel_text
 
 _DTYPES = ("float64", "float32")
 _SIDE = 512
 
 
-def _text(path: str | Path) -> str:
-    """A file of the Linux kernel's; empty where there is none."""
-    try:
-        return Path(path).read_text().strip()
-    except OSError:
-        return ""
-
-
 def usable_cores() -> int:
     """The cores that this process may use, within a container's quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    quota = re.fullmatch(r"(\d+) (\d+)", _text("/sys/fs/cgroup/cpu.max"))
+    quota = re.fullmatch(r"(\d+) (\d+)", kernel_text("/sys/fs/cgroup/cpu.max"))
     return min(cores or 1, -(-int(quota[1]) // int(quota[2]))) if quota else cores or 1
-
-
-def available_memory() -> int:
-    limit, free = _text("/sys/fs/cgroup/memory.max"), psutil.virtual_memory().available
-    return min(free, int(limit)) if limit.isdecimal() else free
 
 
 def _cache_bytes() -> int | None:
     caches = {
-        (_text(cache / "level"), _text(cache / "shared_cpu_list")): _text(cache / "size")
+        (kernel_text(cache / "level"), kernel_text(cache / "shared_cpu_list")): kernel_text(
+            cache / "size"
+        )
         for cache in Path("/sys/devices/system/cpu").glob("cpu[0-9]*/cache/index*")
-        if _text(cache / "type") != "Instruction"
+        if kernel_text(cache / "type") != "Instruction"
     }
     return sum(int(size[:-1]) << 10 for size in caches.values() if size.endswith("K")) or None
 
@@ -70,10 +60,10 @@ def _cpu_seconds(work: Callable[[], Any], cores: int) -> float:
 
 
 def _measure_cpu() -> Device:
-    model = re.search(r"model name\s*: (.*)", _text("/proc/cpuinfo"))
+    model = re.search(r"model name\s*: (.*)", kernel_text("/proc/cpuinfo"))
     name = model[1] if model else platform.processor() or platform.machine()
     device = Device(name, psutil.virtual_memory().total, _cache_bytes())
-    size = min(max(1 << 28, 4 * (device.cache_bytes or 0)), 1 << 31, available_memory() // 8)
+    size = min(max(1 << 28, 4 * (device.cache_bytes or 0)), 1 << 31, free_memory() // 8)
     matrix = np.ones((size // 8192, 1024))
     flat = matrix.ravel()
     reads = min(_cpu_seconds(lambda: matrix @ matrix[0], 1), _best_seconds(lambda: flat @ flat))
@@ -142,5 +132,5 @@ def reset_peak_memory() -> int:
 
 def peak_memory() -> int:
     """The high-water mark on Linux. Elsewhere it cannot be reset, so this is the memory now."""
-    peak = re.search(r"VmHWM:\s*(\d+) kB", _text("/proc/self/status"))
+    peak = re.search(r"VmHWM:\s*(\d+) kB", kernel_text("/proc/self/status"))
     return int(peak[1]) << 10 if peak else psutil.Process().memory_info().rss

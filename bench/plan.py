@@ -9,11 +9,11 @@ from linbench.backends import registry
 from linbench.backends.errors import InputError
 from linbench.bench import contenders, datasets, peers, provenance, textbook
 from linbench.bench.datasets import Dataset, Synthetic, Table
-from linbench.bench.machine import available_memory
 from linbench.bench.session import Cell
 from linbench.bench.settings import BUNDLED, Settings, parse_size
 from linbench.bench.timing import Implementation
 from linbench.model.options import Options
+from linbench.system import free_memory
 
 # The data, a standardised copy, and one more for temporaries or a factorisation.
 _COPIES = 3
@@ -84,7 +84,7 @@ def _datasets(settings: Settings, notices: list[str]) -> list[Dataset]:
 
 
 def _too_large(rows: int, features: int) -> str:
-    needed, free = memory_needed(rows, features), available_memory()
+    needed, free = memory_needed(rows, features), free_memory()
     if needed <= free:
         return ""
     return f"needs about {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is available"

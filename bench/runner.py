@@ -8,12 +8,12 @@ from pathlib import Path
 
 from linbench.bench import forecast, plausibility, ranking
 from linbench.bench.crew import Seat
-from linbench.bench.machine import available_memory
 from linbench.bench.plan import Job, Plan, memory_needed
 from linbench.bench.session import Cell, CellKey, Session, write_session
 from linbench.bench.tasks import Tasks
 from linbench.bench.timing import Implementation
 from linbench.bench.trial import Trial
+from linbench.system import free_memory
 
 # Called with the pass, the cells done and to do in it, and the cell now running.
 Progress = Callable[[int, int, int, Cell], None]
@@ -179,7 +179,7 @@ def _batches(jobs: list[Job]) -> Iterator[list[Job]]:
     for job in jobs:
         cell = job.cell
         groups[job.dataset, cell.dtype, cell.solver if cell.mode == "epochs" else ""].append(job)
-    free = available_memory()
+    free = free_memory()
     for (dataset, _, _), group in groups.items():
         # Pure Python goes last, when the others have shown how many epochs it will need.
         workers = list(dict.fromkeys(job.implementation for job in group))
