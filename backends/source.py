@@ -52,7 +52,7 @@ class Rows(Source):
     def moments(self, single: bool = False, complete: bool | None = None) -> Moments:
         if complete is None or (not complete and self.features <= _CHEAP_FEATURES):
             complete = self.features <= self.rows
-        key = single, not complete
+        key = single, not (complete or (single, False) in self._moments)
         if key not in self._moments:
             self._moments[key] = measure(self.backend, self.data, *key)
         return self._moments[key]

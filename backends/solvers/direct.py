@@ -1,14 +1,19 @@
 """The direct solver: the cheapest factorisation from which refinement reaches the goal."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from linbench.backends.data import Array
 from linbench.backends.solvers import units
-from linbench.backends.solvers.factors import DOUBLE, factors
+from linbench.backends.solvers.factors import DOUBLE, Factor, factors
+from linbench.backends.solvers.moments import Moments
 from linbench.backends.solvers.refinement import SAFETY, refine
+from linbench.backends.solvers.settings import Settings
 from linbench.backends.solvers.shortest import Shortener
+from linbench.backends.solvers.units import FramedModel
 from linbench.backends.source import Source
 
 # The relative error allowed in each coefficient. On few rows, more passes cost next to nothing.
@@ -17,45 +22,67 @@ _SMALL_GOAL, SMALL_ROWS = 2e-16, 1000
 _SQUARED_ERROR_GOAL = 1e-10
 
 
+# Takes a theta and its slopes' errors, and gives how many times those go into what is wanted.
+Leeway = Callable[[Array, Array], float]
+
+
 class Solution(NamedTuple):
     theta: Array  # the intercept first, zero if there is none
     rank: int
-    rows: int
+    moments: Moments
+    model: FramedModel
 
 
-def solve(source: Source, intercept: bool, l2: float, dtype: str) -> list[Solution]:
-    """The least-squares or ridge solution for each target; of several, the shortest."""
-    features = source.features
-    for factor in factors(source, intercept, l2, dtype == "float32" or source.prefers_single()):
-        rows = factor.moments.rows
-        goal = _SMALL_GOAL if rows <= SMALL_ROWS and dtype == "float64" else _GOALS[dtype]
-        found = [
-            refine(source, factor, features + k, intercept, goal) for k in range(source.targets)
-        ]
+def goal_for(rows: int, dtype: str) -> float:
+    return _SMALL_GOAL if rows <= SMALL_ROWS and dtype == "float64" else _GOALS[dtype]
+
+
+def _framed_leeway(
+    leeway: Leeway, factor: Factor, target: int, intercept: float, high: Array
+) -> float:
+    scale, features = factor.moments.frame.scale, len(factor.norms)
+    theta = units.to_user(scale, intercept, high[1 : features + 1], target)
+    varying = factor.moments.variance[:features] > 0
+    return leeway(theta, units.to_user(scale, 0.0, varying / factor.norms, target)[1:])
+
+
+def solve(source: Source, settings: Settings, leeway: Leeway | None = None) -> list[Solution]:
+    """The least-squares or ridge solution for each target; of several, the shortest.
+
+    With `leeway`, what the caller derives from theta reaches the goal too.
+    """
+    features, intercept, dtype = source.features, settings.intercept, settings.dtype
+    single = dtype == "float32" or source.prefers_single()
+    for factor in factors(source, intercept, settings.l2, single):
+        goal, found = min(goal_for(factor.moments.rows, dtype), settings.tol or 1.0), []
+        for target in range(source.targets):
+            judge = partial(_framed_leeway, leeway, factor, target) if leeway else None
+            found.append(refine(source, factor, features + target, intercept, goal, judge))
         if all(one.reached for one in found):
             break
-    if factor.dependence is None:
-        models = [(one.intercept, one.high[1 : features + 1]) for one in found]
-    else:
-        models = [*map(Shortener(source, factor, factor.dependence, intercept).shorten, found)]
-    to_user, scale = source.backend.compile(units.to_user), factor.moments.frame.scale
-    return [
-        Solution(units.require_finite(to_user(scale, *model, target)), factor.rank, rows)
-        for target, model in enumerate(models)
-    ]
+    if factor.dependence is not None:
+        shortener = Shortener(source, factor, factor.dependence, intercept)
+        found = [shortener.shorten(one, target) for target, one in enumerate(found)]
+    to_user, frame, solutions = source.backend.compile(units.to_user), factor.moments.frame, []
+    for target, (constant, high, low, _) in enumerate(found):
+        theta = units.require_finite(to_user(frame.scale, constant, high[1 : features + 1], target))
+        model = FramedModel(frame, high, low, target)
+        solutions.append(Solution(theta, factor.rank, factor.moments, model))
+    return solutions
 
 
-def squared_error(source: Source, theta: Array, intercept: bool) -> tuple[float, float]:
-    """The mean squared error of `theta` as a framed value and the target's scale."""
-    moments = units.for_model(source.moments(), intercept, 0.0)
-    high, low = units.to_frame(moments.frame, theta)
-    slopes, scale, exact = high[1:], moments.frame.scale[-1], True
-    if moments.complete and moments.rows > SMALL_ROWS:
+def squared_error(source: Source, model: FramedModel, intercept: bool, l2: float = 0.0) -> float:
+    """The mean squared error of a model that was solved for, in its frame's scale."""
+    moments = units.for_model(source.moments(), intercept, l2)
+    high, low, exact = model.high, model.low, True
+    slopes = high[1:]
+    same_frame = np.array_equal(moments.frame, model.frame)
+    if same_frame and moments.complete and moments.rows > SMALL_ROWS:
         error = slopes @ moments.covariance @ slopes + (high[0] + slopes @ moments.offset) ** 2
         rounding = SAFETY * DOUBLE * (np.abs(slopes) @ np.sqrt(moments.variance)) ** 2
         if rounding < _SQUARED_ERROR_GOAL * error:
-            return float(error), scale
+            return float(error)
         # A pass in float64 loses only the root of what the moments lose.
         exact = not rounding < 0.1 * error or DOUBLE * rounding > _SQUARED_ERROR_GOAL**2 * error
-    product = source.gram_product(moments.frame, (high, low), exact)[0]
-    return max(float(product @ high), 0.0) / moments.weight, scale
+    product = source.gram_product(model.frame, (high, low), exact)[0]
+    return max(float(product @ high), 0.0) / moments.weight

@@ -26,6 +26,7 @@ class Dependence(NamedTuple):
     basic: np.ndarray
     dependent: np.ndarray
     mix: Array
+    root: Array  # its Gram matrix is that of all the standardised columns
 
 
 class Factor(NamedTuple):
@@ -39,6 +40,16 @@ class Factor(NamedTuple):
     roundoff: float  # of the sums that it was made from
     rank: int
     dependence: Dependence | None = None
+    # The triangular factor of the columns `basic`, which are all of them by default.
+    upper: Array | None = None
+    basic: np.ndarray | slice = slice(None)
+
+    def inverse_root(self) -> Array:
+        """A matrix L for which L L' inverts the normal matrix."""
+        assert self.upper is not None, "a wide ridge has no triangular factor"
+        root = np.zeros((len(self.norms), len(self.upper)))
+        root[self.basic] = np.triu(lapack.dtrtri(self.upper)[0])
+        return root
 
 
 def standardise(
@@ -96,8 +107,10 @@ def _pivoted(root: Array, moments: Moments, ridge: Array, norms: Array) -> Facto
         # Rounding dust here would tie together columns whose units may differ enormously.
         dust = 64 * DOUBLE * np.sqrt(inverse_norm) * np.abs(mix).max(axis=0)
         mix[np.abs(mix) < np.minimum(dust, 1e-9)] = 0.0
-        dependence = Dependence(basic, order[rank:], mix)
-    return Factor(moments, ridge, norms, solve, inverse_norm, DOUBLE, rank, dependence)
+        dependence = Dependence(basic, order[rank:], mix, root)
+    return Factor(
+        moments, ridge, norms, solve, inverse_norm, DOUBLE, rank, dependence, leading, basic
+    )
 
 
 def _wide_ridge(root: Array, moments: Moments, ridge: Array, norms: Array) -> Factor:
@@ -124,7 +137,9 @@ def factors(source: Source, intercept: bool, l2: float, single: bool) -> Iterato
             upper, inverse_norm = cholesky(matrix)
             if roundoff * inverse_norm < _SLOWEST_CONTRACTION * (30 if roundoff == SINGLE else 1):
                 solve = partial(_solve_with, upper)
-                yield Factor(moments, ridge, norms, solve, inverse_norm, roundoff, varying)
+                yield Factor(
+                    moments, ridge, norms, solve, inverse_norm, roundoff, varying, upper=upper
+                )
     root = centred_triangle(source, moments, intercept) / norms
     if l2:
         if not moments.complete and len(root) and (ridge / norms**2).min() > 1e-10:

@@ -21,6 +21,7 @@ from linbench.backends.solvers.state import (
     State,
     Switches,
 )
+from linbench.backends.solvers.units import FramedModel
 from linbench.backends.source import Source
 
 DEFAULT_BATCH_SIZE = 32
@@ -39,6 +40,7 @@ _PROGRESS_SECONDS = 0.2
 
 class Outcome(NamedTuple):
     last: Snapshot  # thetas here have an intercept first only if the model has one
+    model: FramedModel
     status: str
     history: tuple[Snapshot, ...]
     rate: float
@@ -159,7 +161,7 @@ class Descent:
 
     def _snapshot(self, state: State) -> Snapshot:
         problem = self.problem
-        theta = problem.to_user(self.backend.to_host(state.theta))[1 - problem.first_slope :]
+        theta = problem.to_user(problem.framed(self.backend.to_host(state.theta)))
         cost = np.float64(state.cost) / problem.target_unit / problem.target_unit
         return Snapshot(state.epoch, float(np.maximum(cost, 0.0)), theta)
 
@@ -216,7 +218,10 @@ class Descent:
                     settings.callback(snapshot)
             if ended:
                 condition = self.greatest / least if least else np.inf
-                return Outcome(snapshot, self._status(state), tuple(history), plan.rate, condition)
+                model = self.problem.framed(self.backend.to_host(state.theta))
+                return Outcome(
+                    snapshot, model, self._status(state), tuple(history), plan.rate, condition
+                )
             if watched and not settings.history and time.perf_counter() - began < _PROGRESS_SECONDS:
                 stretch *= 2
             until = state.epoch + stretch

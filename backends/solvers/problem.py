@@ -63,14 +63,17 @@ class Problem:
         shape = root_weight, self.settings.intercept, self.settings.dtype, order, batch_size
         return Layout(walk, self.frame, self.offset, self.gain, *shape)  # type: ignore[arg-type]
 
-    def to_user(self, theta: Array) -> Array:
-        """The caller's theta, with an intercept first even if there is none."""
+    def framed(self, theta: Array) -> units.FramedModel:
         slopes = theta[self.first_slope :] * self.gain[:-1] / self.gain[-1]
         model = np.concatenate([[0.0], slopes, [-1.0]])
         model[0] = self.first_slope * theta[0] / self.gain[-1] - model[1:] @ self.offset
-        fast = self.source.backend.compile
-        intercept = fast(units.framed_intercept)(self.frame.shift, model, np.zeros(len(model)))
-        return fast(units.to_user)(self.frame.scale, intercept, slopes, 0)
+        return units.FramedModel(self.frame, model, np.zeros(len(model)))
+
+    def to_user(self, model: units.FramedModel) -> Array:
+        """The caller's theta, with an intercept first only if there is one."""
+        fast, (scale, shift) = self.source.backend.compile, model.frame
+        intercept = fast(units.framed_intercept)(shift, model.high, model.low)
+        return fast(units.to_user)(scale, intercept, model.high[1:-1], 0)[1 - self.first_slope :]
 
     def from_user(self, theta: Array) -> Array:
         model = units.to_frame(self.frame, theta if self.first_slope else np.append(0.0, theta))[0]

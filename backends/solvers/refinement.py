@@ -5,6 +5,7 @@ answer and the gradient held in double-double arithmetic, it converges whenever 
 number (its square, for a Cholesky factor) is well under the reciprocal of the roundoff.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -75,8 +76,14 @@ def appraise(
     return intercept, norm, smallest, np.abs(step).max(), abs((step * gradient).sum())
 
 
-def refine(source: Source, factor: Factor, column: int, centring: bool, goal: float) -> Refined:
-    """Regress a column on the features: a target, or a feature that the factor leaves out."""
+def refine(
+    source: Source, factor: Factor, column: int, centring: bool, goal: float,
+    leeway: Callable[[float, Array], float] | None = None,
+) -> Refined:  # fmt: skip
+    """Regress a column on the features: a target, or a feature that the factor leaves out.
+
+    `leeway` takes the intercept and the model, and gives another size to judge errors by.
+    """
     moments, norms, fast = factor.moments, factor.norms, source.backend.compile
     frame, offset = moments.frame, moments.offset
 
@@ -102,7 +109,8 @@ def refine(source: Source, factor: Factor, column: int, centring: bool, goal: fl
         intercept, norm, smallest, stride, energy = fast(appraise)(
             high, low, norms, frame.shift, centring, step, gradient
         )
-        allowed = max(goal * smallest, DOUBLE**2 * spread)
+        judged_by = smallest if leeway is None else min(smallest, leeway(intercept, high))
+        allowed = max(goal * judged_by, DOUBLE**2 * spread)
         # What float64 residuals would leave: their rounding, averaged over rows and columns.
         plain_floor = SAFETY * DOUBLE * factor.inverse_norm * (norm + spread)
         plain_floor /= max(4.0, source.features**0.5)

@@ -4,9 +4,10 @@ import numpy as np
 from scipy.linalg import qr, solve_triangular
 
 from linbench.backends.data import Array
+from linbench.backends.extended import two_sum
 from linbench.backends.solvers import units
-from linbench.backends.solvers.factors import Dependence, Factor
-from linbench.backends.solvers.refinement import Refined, refine
+from linbench.backends.solvers.factors import DOUBLE, Dependence, Factor
+from linbench.backends.solvers.refinement import SAFETY, Refined, refine
 from linbench.backends.source import Source
 
 # Columns whose sizes, or whose means and spreads, differ by more than this many bits magnify the
@@ -17,6 +18,9 @@ _ROUNDS = 3
 # Sizes further apart than this would underflow below. They are drawn together, which changes
 # only slopes that are too small to count.
 _WIDEST_BITS, _NEGLIGIBLE = 900, 2.0**-100
+# In units of the target's spread: how far predictions may move for the sake of shorter slopes,
+# how much rounding those slopes may bring, and slopes that already bring more than is unnoticed.
+_UNNOTICED, _MOST_ROUNDING, _HUGE_SLOPES = 1e-9, 1e-2, 1e6
 
 
 def _least_norm(slopes: Array, mix: Array, sizes: Array) -> Array:
@@ -43,7 +47,7 @@ class Shortener:
     """Holds what the targets of one factorisation share."""
 
     def __init__(self, source: Source, factor: Factor, ties: Dependence, centring: bool) -> None:
-        self.moments, self.norms = factor.moments, factor.norms
+        self.moments, self.norms, self.root = factor.moments, factor.norms, ties.root
         tied, tying = ties.mix.any(axis=1), ties.mix.any(axis=0)
         self.basic, self.dependent = ties.basic[tied], ties.dependent[tying]
         self.mix, self.columns = ties.mix[tied][:, tying], np.hstack([self.basic, self.dependent])
@@ -68,21 +72,35 @@ class Shortener:
             self.mix = np.where(self.mix == 0, 0.0, mix)
             self.constants = np.array([one.intercept for one in exact])
 
-    def shorten(self, found: Refined) -> tuple[float, Array]:
-        """The intercept and the slopes, in the frame's scale."""
+    def _predicts_alike(self, high: Array, least: Array, target: int) -> bool:
+        """High powers are only nearly dependent, and huge slopes magnify what sets them apart."""
+        before = (high[1 : len(self.norms) + 1] * self.norms)[self.columns]
+        spread = np.sqrt(self.moments.variance[len(self.norms) + target])
+        moved = np.linalg.norm(self.root[:, self.columns] @ (least - before))
+        size, size_before = np.linalg.norm(least), np.linalg.norm(before)
+        if size_before > _HUGE_SLOPES * spread:
+            return bool(moved <= _UNNOTICED * spread)
+        rounding = SAFETY**2 * DOUBLE * size
+        return bool(moved <= _UNNOTICED * spread + rounding and rounding <= _MOST_ROUNDING * spread)
+
+    def shorten(self, found: Refined, target: int) -> Refined:
+        if not self.mix.size:
+            return found
         high, low, features = found.high.copy(), found.low.copy(), len(self.norms)
         slopes = high[1 : features + 1]
-        if not self.mix.size:
-            return found.intercept, slopes
         least = _least_norm((slopes * self.norms)[self.basic], self.mix, self.sizes)
         if self.squeezed:
             least[np.abs(least) < _NEGLIGIBLE * np.abs(least).max()] = 0.0
+        if not self._predicts_alike(found.high, least, target):
+            return found
         slopes[self.columns], low[1 + self.columns] = least / self.norms[self.columns], 0.0
+        low[0] -= (high - found.high)[1:] @ self.moments.offset
         # Of two ways to the intercept, take that whose terms are smaller and so cancel less.
         shift = self.moments.frame.shift
+        intercept = units.framed_intercept(shift, high, low)
         if self.constants is not None:
             moves = slopes[self.dependent] * self.constants
             if np.abs(moves).sum() < np.abs(slopes * shift[:features])[self.columns].sum():
-                return found.intercept - float(moves.sum()), slopes
-        low[0] -= (high - found.high)[1:] @ self.moments.offset
-        return units.framed_intercept(shift, high, low), slopes
+                intercept = found.intercept - float(moves.sum())
+        high[0], low[0] = two_sum(high[0], low[0])
+        return Refined(intercept, high, low, found.reached)

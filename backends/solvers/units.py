@@ -1,5 +1,7 @@
 """Between the caller's units and a frame's."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from linbench.backends.data import Array, Frame, Pair, binary_exponents
@@ -7,8 +9,18 @@ from linbench.backends.errors import InputError
 from linbench.backends.extended import add, multiply
 from linbench.backends.solvers.moments import Moments
 
-# A model in a frame is a vector `v` with one element for each column of Z, such that `Z v` is
-# the prediction minus the target: the intercept, the slopes, and -1 at the target.
+
+class FramedModel(NamedTuple):
+    """A vector `v`, as a pair, such that `Z v` is the prediction minus the target.
+
+    It holds the intercept, the slopes, and -1 at the target. Unlike theta, it loses nothing to the
+    columns' offsets.
+    """
+
+    frame: Frame
+    high: Array
+    low: Array
+    target: int = 0
 
 
 def for_model(moments: Moments, intercept: bool, l2: float) -> Moments:

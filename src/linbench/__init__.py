@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from linbench.model.estimator import LinearRegression
     from linbench.model.fitting import fit
     from linbench.model.folds import hold_out
-    from linbench.model.inference import uncertainty
+    from linbench.model.inference import summary, uncertainty
     from linbench.model.partitions import Partitions
     from linbench.model.plots import plot
     from linbench.model.result import Fit
@@ -30,6 +30,7 @@ __all__ = [
     "metrics",
     "plot",
     "score",
+    "summary",
     "uncertainty",
 ]
 
@@ -45,6 +46,7 @@ _HOMES = {
     "metrics": "model.scoring",
     "plot": "model.plots",
     "score": "model.scoring",
+    "summary": "model.inference",
     "uncertainty": "model.inference",
 }
 

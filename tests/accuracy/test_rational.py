@@ -147,10 +147,16 @@ def test_more_features_than_rows(assert_exact, rows, scales):
     assert_exact(rng.normal(size=(rows, 5)) * scales, rng.normal(size=rows))
 
 
-@pytest.mark.parametrize("offset", [0.0, 100.0, 2000.0])
+@pytest.mark.parametrize("offset", [0.0, 100.0, 2000.0, 1.7e9])
 def test_powers_are_taken_without_rounding(assert_exact, offset):
     X, y = sample()
     assert_exact(X[:, :1] + offset, y, degree=3)
+
+
+@pytest.mark.parametrize("options", [{"intercept": False}, {"l2": 0.1}], ids=str)
+def test_far_powers_without_an_intercept_or_with_a_ridge(assert_exact, options):
+    X, y = sample()
+    assert_exact(X[:, :1] + 2000, y, degree=3, **options)
 
 
 @pytest.mark.parametrize("l2", [1e-12, 0.1, 1e8])

@@ -8,7 +8,7 @@ from pytest import approx
 
 import linbench
 from linbench.cli import fit_progress
-from linbench.cli.fit_output import term_names
+from linbench.model.polynomial import term_names
 
 random = np.random.default_rng(0)
 X = random.normal(2, 1, (80, 3))
@@ -44,7 +44,9 @@ def test_json_agrees_with_statsmodels(fit):
     mse, mae = np.mean(reference.resid**2), np.abs(reference.resid).mean()
     scores = {"mse": mse, "rmse": mse**0.5, "mae": mae, "r2": reference.rsquared, "rows": 80}
     assert summary["metrics"] == approx(scores, rel=1e-11)
-    spreads = [list(row.values()) for row in theta(summary["uncertainty"])]
+    spreads = [
+        [row["standard_error"], row["low"], row["high"]] for row in theta(summary["uncertainty"])
+    ]
     assert np.allclose(spreads, np.c_[reference.bse, reference.conf_int(0.1)], rtol=1e-9, atol=0)
 
 
@@ -195,8 +197,45 @@ def test_nists_certified_standard_errors(fit, shared_data, name, degree):
     summary = fit("-", "--target", "col0", "--degree", degree, input="\n".join(lines[60:]))
     assert theta(summary) == approx(certified[:, 0], rel=1e-13, abs=0)
     errors = [row["standard_error"] for row in theta(summary["uncertainty"])]
-    # Filip's standardised condition number, about 4e9, leaves float64 six digits of these.
-    assert errors == approx(certified[:, 1], rel=1e-6 if name == "Filip" else 1e-10, abs=0)
+    assert errors == approx(certified[:, 1], rel=1e-10, abs=0)
+
+
+def test_a_curve_in_unix_time_is_printed_in_a_form_that_holds(cli, fit, tmp_path):
+    t, flag = 1.7e9 + 10 * np.arange(200), np.arange(200) % 3 == 0
+    y = np.sin(np.arange(200) / 40) + flag
+    np.savetxt(tmp_path / "t.csv", np.c_[t, flag, y], "%.17g", ",", header="t,flag,y", comments="")
+    result = cli("fit", "t.csv", "--degree", 4, "--save", "m.json")
+    design = np.c_[np.vander(np.linspace(-1, 1, 200), 5), flag]
+    right = design @ np.linalg.lstsq(design, y)[0]
+    equation = " ".join(result.stdout.split("\n\n")[0].removeprefix("y = ").split())
+    assert eval(equation.replace("^", "**"), {"t": t, "flag": flag}) == approx(right, abs=1e-8)
+    assert ("Rank" in result.stdout, "std. error" in result.stdout) == (False, True)
+    predicted = cli("predict", "m.json", "t.csv", "--no-echo").stdout.split()[1:]
+    assert list(map(float, predicted)) == approx(right, abs=1e-12)
+
+
+@pytest.mark.parametrize("robust", [False, True])
+def test_the_summary_is_statsmodels(fit, cli, tmp_path, robust):
+    api = pytest.importorskip("statsmodels.regression.linear_model")
+    np.savetxt(tmp_path / "s.csv", np.c_[X, Y], "%.17g", ",")
+    peer = api.OLS(Y, np.c_[np.ones(80), X]).fit(
+        cov_type="HC3" if robust else "nonrobust", use_t=True
+    )
+    options = ["s.csv", "--robust"] if robust else ["s.csv"]
+    found, text = fit(*options)["uncertainty"], cli("fit", *options).stdout
+    assert [row["t"] for row in theta(found)] == approx(peer.tvalues, rel=1e-9)
+    assert [row["p"] for row in theta(found)] == approx(peer.pvalues, rel=1e-7, abs=0)
+    whole = [found[key] for key in ("adjusted_r2", "f", "f_p", "residual_standard_error")]
+    right = [peer.rsquared_adj, peer.fvalue, peer.f_pvalue, peer.scale**0.5]
+    assert whole == approx(right, rel=1e-7, abs=0)
+    assert f"F({X.shape[1]}, {peer.df_resid:g}) = {peer.fvalue:.4g}" in text
+    assert f"Residual standard error {peer.scale**0.5:.7g}" in text
+
+
+def test_the_note_on_dependent_columns_names_them(cli):
+    rows = [f"{a},{a % 3},{a * a},{a + a % 3},5,{a % 4}" for a in range(12)]
+    printed = cli("fit", "-", input="\n".join(["a,b,c,sum,k,y", *rows])).stdout
+    assert "Rank 3 of 5: a, b, sum depend on one another, and k is constant." in printed
 
 
 def test_an_indicator_has_one_term_at_any_degree(fit, cli, tmp_path):

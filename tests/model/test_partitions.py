@@ -106,6 +106,24 @@ class TestOnTheCallersCluster:
         shuffled = linbench.cross_validate(data, folds=4, solver="gd").best.mean
         assert (shuffled.rows, shuffled.mse) == (1500, pytest.approx(local[0].mean.mse, rel=0.02))
 
+    def test_far_powers_robust_errors_and_rows_of_no_weight(self):
+        far, weights = X + np.array([1.7e9, 0, 0]), np.arange(1500.0) % 700 // 100
+        lazy = da.from_array(far, (400, 3)), Y
+        local = linbench.fit(far, Y, degree=3, sample_weight=weights)
+        spread = linbench.fit(parts(far, Y, weights), degree=3)
+        assert_allclose(spread.predict(far), local.predict(far), rtol=0, atol=1e-10)
+        here = linbench.summary(local, far, Y, sample_weight=weights, robust=True)
+        there = linbench.summary(spread, parts(far, Y, weights), robust=True)
+        assert_allclose(there.standard_error, here.standard_error, rtol=1e-9)
+        assert_allclose(there.residual_standard_error, here.residual_standard_error, rtol=1e-9)
+        options = {"folds": 3, "shuffle": False, "degree": 2}
+        right = linbench.cross_validate(far, Y, sample_weight=weights, **options).best.folds
+        for found in (
+            linbench.cross_validate(parts(far, Y, weights), **options),
+            linbench.cross_validate(*lazy, sample_weight=weights, **options),
+        ):
+            assert_allclose(found.best.folds, right, rtol=1e-9)
+
     def test_held_out_rows_are_the_rest(self):
         train, _, test, _ = linbench.hold_out(parts(X, Y), test_size=0.3)
         kept, held = (p.reduce(lambda data, _: set(data.y[:, 0]), set.union) for p in (train, test))

@@ -45,7 +45,7 @@ def test_a_loaded_model_predicts_as_its_fit(tmp_path, intercept):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "upgrade linbench"),
+        ({"version": 3}, "upgrade linbench"),
         ({"version": True}, '"version"'),
         ({"format": "other"}, "not a model"),
         ({"target": None}, '"target"'),
@@ -54,6 +54,9 @@ def test_a_loaded_model_predicts_as_its_fit(tmp_path, intercept):
         ({"intercept": float("nan")}, '"intercept"'),
         ({"intercept": 10**400}, '"intercept"'),
         ({"coef": ["1"] * 6}, '"coef"'),
+        ({"centre": [0.0, 1.0, 2.0]}, '"scale" has 0 values'),
+        ({"centre": [0.0] * 3, "scale": [1.0, 0.0, 1.0]}, '"scale"'),
+        ({"prediction_error": {"residual": 1.0}}, '"prediction_error"'),
         ({"features": []}, '"features"'),
         ({"features": [{"name": "a"}] * 3}, '"features"'),
         ({"features": [{"name": "a", "levels": "abcd"}]}, '"features"'),

@@ -51,6 +51,20 @@ def test_a_wild_fold_leaves_no_trace_in_its_own_model():
     assert np.isfinite(found.mean.r2)
 
 
+@pytest.mark.parametrize("options", [{}, {"solver": "gd"}], ids=str)
+@pytest.mark.parametrize("zeros", [[0, 1, 2, 3, 20], range(14, 27)], ids=["some", "a whole fold"])
+def test_rows_of_no_weight_keep_their_place_in_the_folds(options, zeros):
+    weights = np.linspace(1, 2, 53)
+    weights[list(zeros)] = 0
+    found = linbench.cross_validate(X, Y, 4, False, weights, **options).best
+    for fold, (train, test) in zip(found.folds, KFold(4).split(X), strict=True):
+        assert fold.rows == np.count_nonzero(weights[test])
+        if fold.rows:
+            fit = linbench.fit(X[train], Y[train], sample_weight=weights[train])
+            assert fold == pytest.approx(linbench.score(fit, X[test], Y[test], weights[test]))
+    assert found.mean.mse == pytest.approx(np.nanmean([fold.mse for fold in found.folds]))
+
+
 def test_the_best_candidate_is_the_true_model():
     result = linbench.cross_validate(X - X.mean(axis=0), Y, degree=[1, 2, 6], l2=[0, 10])
     assert len(result.candidates) == 6

@@ -52,6 +52,9 @@ def command(
     cv: Annotated[int | None, _judging("Cross-validate on this many folds.", min=2)] = None,
     shuffle: Annotated[bool, _judging("Shuffle the rows before cutting folds.")] = True,
     level: Annotated[float, _judging("The confidence intervals' level.")] = 0.95,
+    robust: Annotated[
+        bool, _judging("HC3 standard errors, which allow unequal variances.", "--robust")
+    ] = False,
     compare: Annotated[bool, _judging("Show scikit-learn's answer too.", "--compare")] = False,
     solver: Annotated[str, _solver("direct, gd, sgd, momentum, adam, cd or cd-gram.")] = "auto",
     backend: Annotated[str, _solver("One that `linbench backends` lists.")] = "auto",
@@ -121,6 +124,7 @@ def command(
         folds=cv,
         shuffle=shuffle,
         level=level,
+        robust=robust,
         compare=compare,
         log_every=log_every,
         plot=plot is not None,
@@ -137,13 +141,14 @@ def command(
         "degree": max(plan.candidates["degree"]),
     }
     with Progress() as progress, open_source(paths, reading, plan, cluster, progress) as source:
-        outcome = analyse(source.X, source.y, plan, progress)
+        outcome = analyse(source.X, source.y, source.table.features, plan, progress)
     table = source.table
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         if save:
-            save_model(Model.from_fit(outcome.fit, table.target, table.encoding), save)
+            error = outcome.summary.prediction_error if outcome.summary else None
+            save_model(Model.from_fit(outcome.fit, table.target, table.encoding, error), save)
     finally:
         summary = summarise(outcome, source, plan)
         print(as_json(summary) if json else as_text(summary), flush=True)

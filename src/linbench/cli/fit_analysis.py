@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import linbench
 from linbench.cli.fit_indicators import Terms
 from linbench.cli.terminal import notice
+from linbench.model.inference import summary_of_terms
 from linbench.model.options import Options
 
 if TYPE_CHECKING:
     from linbench.cli.fit_peer import Peer
     from linbench.cli.fit_plan import Plan
     from linbench.cli.fit_progress import Progress
-    from linbench.model.inference import Uncertainty
+    from linbench.model.inference import Summary
     from linbench.model.scoring import Metrics
     from linbench.model.validation import CrossValidation
 
@@ -28,13 +30,13 @@ class Outcome:
     metrics: Metrics
     validation: CrossValidation | None
     test_metrics: Metrics | None = None
-    uncertainty: Uncertainty | None = None
-    why_no_uncertainty: str | None = None
+    summary: Summary | None = None
+    why_no_summary: linbench.InputError | None = None
     peer: Peer | None = None
     rows_to_draw: Any = None
 
 
-def analyse(X: Any, y: Any, plan: Plan, progress: Progress) -> Outcome:
+def analyse(X: Any, y: Any, features: Sequence[str], plan: Plan, progress: Progress) -> Outcome:
     held_out = None
     if plan.test_size is not None:
         X, y, *held_out = linbench.hold_out(X, y, plan.test_size, seed=plan.options["seed"])
@@ -49,17 +51,15 @@ def analyse(X: Any, y: Any, plan: Plan, progress: Progress) -> Outcome:
     fit = linbench.fit(X, y, **plan.options, **chosen, **_watching(plan, chosen, progress))
     progress.begin("scoring")
     terms = Terms.of(fit, X)
-    fit = terms.tidy(fit)
+    fit = replace(terms.tidy(fit), columns=tuple(features))
     outcome = Outcome(fit, terms, linbench.score(fit, X, y), validation)
     if held_out:
         outcome.test_metrics = linbench.score(fit, *held_out)
     progress.begin("finding standard errors")
     try:
-        outcome.uncertainty = linbench.uncertainty(
-            *terms.without_copies(fit, X, y), level=plan.level
-        )
+        outcome.summary = summary_of_terms(fit, X, y, plan.level, None, plan.robust, terms.kept)
     except linbench.InputError as reason:
-        outcome.why_no_uncertainty = str(reason)
+        outcome.why_no_summary = reason
     if plan.compare:
         from linbench.cli.fit_peer import fit_peer
 

@@ -36,24 +36,9 @@ class Terms:
         return gathered.ravel()
 
     def tidy(self, fit: Fit) -> Fit:
-        return replace(fit, theta=np.append(_intercept(fit), self.gathered(fit.coef)))
-
-    def without_copies(self, fit: Fit, X: Any, y: Any) -> tuple[Fit, Any, Any]:
-        """A tidy fit and its rows with one column for each kept term, for standard errors."""
-        if self.kept.all():
-            return fit, X, y
-        theta = np.append(_intercept(fit), self.select(fit.coef))
-        flat = replace(fit, theta=theta, options=replace(fit.options, degree=1))
-        if isinstance(X, linbench.Partitions):
-            return flat, X.then(lambda data, _: data._replace(x=self._columns(data.x))), y
-        return flat, self._columns(X), y
-
-    def _columns(self, X: np.ndarray) -> np.ndarray:
-        return np.hstack([X[:, kept] ** power for power, kept in enumerate(self.kept, 1)])
-
-
-def _intercept(fit: Fit) -> np.ndarray:
-    return fit.theta[: int(fit.has_intercept)]
+        theta = np.append(fit.theta[: int(fit.has_intercept)], self.gathered(fit.coef))
+        centred = fit.centred and fit.centred._replace(coef=self.gathered(fit.centred.coef))
+        return replace(fit, theta=theta, centred=centred)
 
 
 def _indicators(X: np.ndarray) -> np.ndarray:

@@ -5,20 +5,33 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from linbench.cli.fit_analysis import Outcome
 from linbench.cli.fit_plan import Plan
 from linbench.cli.fit_source import Source
+from linbench.model.covariance import DependentColumns
+from linbench.model.polynomial import term_names
+
+_OF_EACH_TERM = ("standard_error", "t", "p", "low", "high")
+_OF_THE_MODEL = (
+    *("level", "robust", "residual_standard_error", "degrees_of_freedom"),
+    *("r2", "adjusted_r2", "f", "f_p"),
+)
 
 
 def summarise(outcome: Outcome, source: Source, plan: Plan) -> dict[str, Any]:
     fit, table = outcome.fit, source.table
     held_out = outcome.test_metrics.rows if outcome.test_metrics else 0
-    terms = outcome.terms.select(term_names(table.features, fit.degree))
+    names = term_names(table.features, fit.degree)
+    terms, refusal = outcome.terms.select(names), outcome.why_no_summary
+    ties = refusal if isinstance(refusal, DependentColumns) else DependentColumns("")
     return {
         "target": table.target,
         "features": list(table.features),
         "intercept": float(fit.intercept),
         "coef": _named(fit.coef, terms, outcome),
+        "centred": _centred(outcome, table.features, terms),
         "rows_used": int(outcome.metrics.rows),
         "rows_dropped": int(source.rows - outcome.metrics.rows - held_out),
         "left_out": dict(table.left_out),
@@ -27,14 +40,16 @@ def summarise(outcome: Outcome, source: Source, plan: Plan) -> dict[str, Any]:
         "backend": fit.backend,
         "epochs": fit.epochs,
         "rank": fit.rank,
+        "dependent": [names[column] for column in ties.dependent],
+        "constant": [names[column] for column in ties.constant],
         "has_intercept": fit.has_intercept,
         "degree": fit.degree,
         "l1": fit.options.l1,
         "l2": fit.options.l2,
         "metrics": _metrics(outcome.metrics),
         "test_metrics": outcome.test_metrics and _metrics(outcome.test_metrics),
-        "uncertainty": _uncertainty(outcome, terms, plan.level),
-        "why_no_uncertainty": outcome.why_no_uncertainty,
+        "uncertainty": _uncertainty(outcome, terms),
+        "why_no_uncertainty": refusal and str(refusal),
         "cross_validation": outcome.validation and _validation(outcome.validation),
         "scikit_learn": outcome.peer and _peer(outcome.peer, terms, outcome),
     }
@@ -42,18 +57,6 @@ def summarise(outcome: Outcome, source: Source, plan: Plan) -> dict[str, Any]:
 
 def as_json(summary: dict[str, Any]) -> str:
     return json.dumps(_finite(summary), indent=2, allow_nan=False)
-
-
-def term_names(features: Sequence[str], degree: int) -> list[str]:
-    """A distinct name for each coefficient, even beside a column that is itself called x^2."""
-    names: dict[str, None] = {}
-    for power in range(1, degree + 1):
-        for base in features:
-            suffix = f"^{power}" if power > 1 else ""
-            while base + suffix in names:
-                base = f"({base})"
-            names[base + suffix] = None
-    return list(names)
 
 
 def _named(coef: Any, terms: list[str], outcome: Outcome) -> dict[str, float]:
@@ -65,15 +68,27 @@ def _metrics(metrics: Any) -> dict[str, Any]:
     return {**{k: float(v) for k, v in metrics._asdict().items()}, "rows": int(metrics.rows)}
 
 
-def _uncertainty(outcome: Outcome, terms: list[str], level: float) -> dict[str, Any] | None:
-    if outcome.uncertainty is None:
+def _centred(outcome: Outcome, features: Sequence[str], terms: list[str]) -> dict[str, Any] | None:
+    if outcome.fit.centred is None:
         return None
-    rows = [
-        {"standard_error": float(error), "low": float(low), "high": float(high)}
-        for error, low, high in zip(*outcome.uncertainty, strict=True)
-    ]
+    intercept, coef, _, *form = outcome.fit.centred
+    centre, scale = np.array(form).tolist()
+    return {
+        "centre": dict(zip(features, centre, strict=True)),
+        "scale": dict(zip(features, scale, strict=True)),
+        "intercept": intercept,
+        "coef": _named(coef, terms, outcome),
+    }
+
+
+def _uncertainty(outcome: Outcome, terms: list[str]) -> dict[str, Any] | None:
+    if (summary := outcome.summary) is None:
+        return None
+    columns = [getattr(summary, key).tolist() for key in _OF_EACH_TERM]
+    rows = [dict(zip(_OF_EACH_TERM, row, strict=True)) for row in zip(*columns, strict=True)]
     intercept = rows.pop(0) if outcome.fit.has_intercept else None
-    return {"level": level, "intercept": intercept, "coef": dict(zip(terms, rows, strict=True))}
+    whole = {key: getattr(summary, key) for key in _OF_THE_MODEL}
+    return whole | {"intercept": intercept, "coef": dict(zip(terms, rows, strict=True))}
 
 
 def _validation(validation: Any) -> dict[str, Any]:

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from linbench.cli.terminal import notice
-from linbench.model.result import Fit, predict
+from linbench.model.polynomial import Polynomial
+from linbench.model.result import Fit
 from linbench.model.scoring import Metrics, metrics
 
 
@@ -33,7 +34,7 @@ def fit_peer(fit: Fit, X: np.ndarray, y: np.ndarray) -> Peer | None:
     if not np.isfinite([intercept, *coef]).all():
         notice("scikit-learn could not fit this: its coefficients are not finite")
         return None
-    predicted = predict(X, intercept, coef, fit.degree)
+    predicted = Polynomial(intercept, coef, fit.degree).predict(X)
     return Peer(type(estimator).__name__, intercept, coef, metrics(y, predicted))
 
 

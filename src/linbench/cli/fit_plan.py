@@ -18,6 +18,7 @@ class Plan:
     folds: int | None
     shuffle: bool
     level: float
+    robust: bool
     compare: bool
     log_every: int | None
     plot: bool

@@ -5,6 +5,8 @@ import unicodedata
 from typing import Any
 
 from linbench.cli.terminal import printable
+from linbench.model.covariance import describe_dependence
+from linbench.model.polynomial import term_names
 
 _LINE_WIDTH = 96
 _METRICS = {"mse": "MSE", "rmse": "RMSE", "mae": "MAE", "r2": "R²"}
@@ -13,15 +15,32 @@ Summary = dict[str, Any]
 
 
 def as_text(summary: Summary) -> str:
-    parts = [_equation, _coefficients, _metrics, _validation, _circumstances]
+    parts = [_equation, _coefficients, _tests, _metrics, _validation, _circumstances]
     blocks = (part(summary) for part in parts)
     return "\n\n".join("\n".join(map(printable, block)) for block in blocks if block)
 
 
+def _variable(name: str, centre: float, scale: float) -> str:
+    if not centre:
+        return name
+    # These two are exact: the coefficients hold for them alone.
+    shifted = f"({name} {'-' if centre > 0 else '+'} {_exact(abs(centre))})"
+    return shifted if scale == 1 else f"({shifted} / {_exact(scale)})"
+
+
 def _equation(summary: Summary) -> list[str]:
-    terms = [(value, f" * {name}") for name, value in summary["coef"].items() if value]
-    if summary["has_intercept"] or not terms:
-        terms.insert(0, (summary["intercept"], ""))
+    model, names = summary["centred"] or summary, {}
+    if summary["centred"]:
+        features, degree = summary["features"], summary["degree"]
+        variables = [
+            _variable(name, model["centre"][name], model["scale"][name]) for name in features
+        ]
+        names = dict(zip(term_names(features, degree), term_names(variables, degree), strict=True))
+    terms = [
+        (value, f" * {names.get(name, name)}") for name, value in model["coef"].items() if value
+    ]
+    if summary["has_intercept"] or model["intercept"] or not terms:
+        terms.insert(0, (model["intercept"], ""))
     lines = [f"{summary['target']} = {_coefficient(terms[0][0])}{terms[0][1]}"]
     for value, factor in terms[1:]:
         term = f" {'-' if value < 0 else '+'} {_coefficient(abs(value))}{factor}"
@@ -44,15 +63,35 @@ def _coefficients(summary: Summary) -> list[str]:
     if uncertainty := summary["uncertainty"]:
         percent = f"{100 * uncertainty['level']:g}%"
         titles = {
-            "standard_error": "std. error",
-            "low": f"{percent} low",
-            "high": f"{percent} high",
+            "standard_error": ("HC3 error" if uncertainty["robust"] else "std. error", _number),
+            "t": ("t", _statistic),
+            "p": ("p", _probability),
+            "low": (f"{percent} low", _number),
+            "high": (f"{percent} high", _number),
         }
-        for key, title in titles.items():
-            columns[title] = [_number(row[key]) for row in column(uncertainty)]
+        for key, (title, spell) in titles.items():
+            columns[title] = [spell(row[key]) for row in column(uncertainty)]
     lines = _table(list(columns), list(zip(*columns.values(), strict=True)))
+    if summary["centred"]:
+        lines.append("So far from zero these terms cancel: predict from the equation above.")
     if reason := summary["why_no_uncertainty"]:
         lines.append(f"No standard errors: {reason}")
+    return lines
+
+
+def _tests(summary: Summary) -> list[str]:
+    if not (found := summary["uncertainty"]):
+        return []
+    spare, kind = found["degrees_of_freedom"], "Robust F" if found["robust"] else "F"
+    lines = [
+        f"Residual standard error {_number(found['residual_standard_error'])}"
+        f" on {spare:,} degree{'' if spare == 1 else 's'} of freedom.",
+        f"Adjusted R² {_number(found['adjusted_r2'])}."
+        f" {kind}({len(summary['coef'])}, {spare}) = {_statistic(found['f'])},"
+        f" p {_probability(found['f_p'])}.",
+    ]
+    if not summary["has_intercept"]:
+        lines.append("With no intercept, these two compare the model with zero, as R does.")
     return lines
 
 
@@ -101,8 +140,9 @@ def _circumstances(summary: Summary) -> list[str]:
     lines.append(solver + ".")
     rank, width = summary["rank"], len(summary["coef"])
     if rank is not None and rank < width and not summary["l2"]:
+        cause = describe_dependence(summary["dependent"], summary["constant"])
         lines.append(
-            f"Rank {rank} of {width}: some columns are constant or follow from others."
+            f"Rank {rank} of {width}: {cause or 'there are too few rows to settle every term'}."
             " Of the equally good answers, this has the smallest coefficients."
         )
     return lines
@@ -114,6 +154,18 @@ def _scores(metrics: Summary) -> list[str]:
 
 def _coefficient(value: float) -> str:
     return f"{value + 0.0:.10g}"
+
+
+def _exact(value: float) -> str:
+    return repr(value).removesuffix(".0")
+
+
+def _statistic(value: float) -> str:
+    return "undefined" if math.isnan(value) else f"{value:.4g}"
+
+
+def _probability(value: float) -> str:
+    return "< 1e-300" if value < 1e-300 else "undefined" if math.isnan(value) else f"{value:.3g}"
 
 
 def _number(value: float) -> str:

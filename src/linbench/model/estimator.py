@@ -17,7 +17,7 @@ from linbench.backends.errors import InputError
 from linbench.model import inputs, splitting
 from linbench.model.fitting import fit_each
 from linbench.model.options import Options
-from linbench.model.result import predict
+from linbench.model.polynomial import Polynomial
 
 # The solvers' first pass finds NaN and infinity at no cost.
 _CHECKS: dict[str, Any] = {"dtype": (np.float64, np.float32), "ensure_all_finite": False}
@@ -131,6 +131,9 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
                 np.array([fit.intercept for fit in fits]) if options.intercept else 0.0
             )
         self.n_features_in_ = len(fits[0].coef) // options.degree
+        self._far = None
+        if any(fit.centred for fit in fits):
+            self._far = np.append(self.intercept_, self.coef_), [fit.equation for fit in fits]
         self.rank_, self.n_iter_ = fits[0].rank, max(1, *[fit.epochs for fit in fits])
         return self
 
@@ -148,8 +151,14 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return self._predict(X)
 
     def _predict(self, X: Any) -> Array:
-        coef = np.asarray(self.coef_)
-        predicted = predict(X, self.intercept_, coef, max(1, coef.shape[-1] // X.shape[1]))
+        coef, far = np.asarray(self.coef_, dtype=np.float64), vars(self).get("_far")
+        # Coefficients that were set by hand since the fit are taken as they are.
+        if far and np.array_equal(far[0], np.append(self.intercept_, coef)):
+            predicted = np.column_stack([equation.predict(X) for equation in far[1]])
+            predicted = predicted.reshape(len(predicted), *coef.shape[:-1])
+        else:
+            degree = max(1, coef.shape[-1] // X.shape[1])
+            predicted = Polynomial(self.intercept_, coef, degree).predict(X)
         # NaN in a row spreads to its prediction, unless a library skips a slope of zero.
         if not (np.isfinite(predicted).all() and coef.all()):
             assert_all_finite(check_array(X, **_CHECKS), input_name="X")

@@ -11,10 +11,12 @@ from linbench.backends.data import Array
 from linbench.backends.errors import FitError, InputError
 from linbench.backends.solvers import direct
 from linbench.backends.solvers.iterative import Descent, Outcome
+from linbench.backends.solvers.moments import Moments
 from linbench.backends.solvers.settings import Snapshot
-from linbench.backends.solvers.units import require_finite
+from linbench.backends.solvers.units import FramedModel, require_finite
 from linbench.backends.source import Source
 from linbench.model import choice, inputs, placing, splitting
+from linbench.model.basis import Basis, may_cancel
 from linbench.model.options import Options
 from linbench.model.result import Fit
 
@@ -60,8 +62,8 @@ def _failure(outcome: Outcome, options: Options) -> str:
 class Prepared:
     """A fit whose data is in place on its device. Each `solve` starts afresh."""
 
-    def __init__(self, source: Source, solver: str, options: Options) -> None:
-        self.source, self.solver, self.options = source, solver, options
+    def __init__(self, source: Source, basis: Basis | None, solver: str, options: Options) -> None:
+        self.source, self.basis, self.solver, self.options = source, basis, solver, options
         self._descent = None
         start = _checked_start(options.start, source.features + options.intercept)
         if solver != "direct":
@@ -75,38 +77,40 @@ class Prepared:
     def solve_each(self) -> list[Fit]:
         """One fit for each target. Only `direct` takes more than one."""
         with self.source.backend.scope(), np.errstate(all="ignore"):
-            return self._direct() if self._descent is None else [self._descend(self._descent)]
+            if self._descent is not None:
+                return [self._descend(self._descent)]
+            leeway = self.basis.leeway if self.basis and self.basis.substitutes else None
+            return [*map(self._solved, direct.solve(self.source, self.options, leeway))]
 
-    def _fit(self, theta: Array, status: str, rows: int, **rest: Any) -> Fit:
-        return Fit(theta, status, self.solver, self.source.backend.name, rows, self.options, **rest)
+    def _fit(
+        self, theta: Array, model: FramedModel, moments: Moments, status: str, **rest: Any
+    ) -> Fit:
+        basis, centred, name = self.basis, None, self.source.backend.name
+        if basis is None and may_cancel(model, moments, self.source.targets):
+            basis = Basis(moments, self.source.features, self.options, "raw")
+        if basis is not None and status != "diverged":
+            theta, centred = basis.express(theta, model)
+        rows = moments.rows
+        return Fit(theta, status, self.solver, name, rows, self.options, centred=centred, **rest)
 
-    def _direct(self) -> list[Fit]:
-        options = self.options
-        return [
-            self._fit(
-                theta[1 - options.intercept :],
-                "converged",
-                rows,
-                rank=None if options.l2 else rank,
-                history=self._only_snapshot(theta) if options.history else (),
-            )
-            for theta, rank, rows in direct.solve(
-                self.source, options.intercept, options.l2, options.dtype
-            )
-        ]
-
-    def _only_snapshot(self, theta: Array) -> tuple[Snapshot]:
-        options = self.options
-        framed, scale = direct.squared_error(self.source, theta, options.intercept)
-        penalty = options.l2 * (theta[1:] @ theta[1:]) if options.l2 else 0.0
-        cost = float(framed / scale / scale + penalty) / 2
-        return (Snapshot(0, cost, theta[1 - options.intercept :]),)
+    def _solved(self, solution: direct.Solution) -> Fit:
+        options, (theta, rank, moments, model) = self.options, solution
+        theta = theta[1 - options.intercept :]
+        fit = self._fit(theta, model, moments, "converged", rank=None if options.l2 else rank)
+        if options.history is None and options.callback is None:
+            return fit
+        framed = direct.squared_error(self.source, model, options.intercept, options.l2)
+        penalty, scale = options.l2 and options.l2 * (fit.coef @ fit.coef), model.frame.scale[-1]
+        snapshot = Snapshot(0, float(framed / scale / scale + penalty) / 2, fit.theta)
+        if options.callback is not None:
+            options.callback(snapshot)
+        return fit if options.history is None else replace(fit, history=(snapshot,))
 
     def _descend(self, descent: Descent) -> Fit:
         outcome = descent.solve()
         epochs, _, theta = outcome.last
-        rows = descent.problem.moments.rows
-        fit = self._fit(theta, outcome.status, rows, epochs=epochs, history=outcome.history)
+        answer = theta, outcome.model, descent.problem.moments, outcome.status
+        fit = self._fit(*answer, epochs=epochs, history=outcome.history)
         if outcome.status in ("diverged", "unconverged"):
             raise FitError(_failure(outcome, self._settings), fit)
         require_finite(theta)
@@ -116,22 +120,24 @@ class Prepared:
 def prepare(X: Any, y: Any, *, sample_weight: Any = None, **options: Any) -> Prepared:
     """The first half of `fit`: move the data and standardise it."""
     checked = Options(**options)
-    source, solver = placing.place(X, y, sample_weight, checked)
+    backend, rows, solver = placing.gather(X, y, sample_weight, checked)
+    source, basis = placing.expanded(backend, rows, checked, solver)
     inputs.require_one_target(source.targets)
-    return Prepared(source, solver, checked)
+    return Prepared(source, basis, solver, checked)
 
 
 def fit_each(X: Any, y: Any, sample_weight: Any, options: Options, several: bool) -> list[Fit]:
     """A fit for each column of `y`, if `several` are allowed. `direct` shares its passes."""
     began = time.perf_counter()
     with placing.cluster_for(X, options):
-        source, solver = placing.place(X, y, sample_weight, options)
+        backend, rows, solver = placing.gather(X, y, sample_weight, options)
+        source, basis = placing.expanded(backend, rows, options, solver)
         if not several:
             inputs.require_one_target(source.targets)
         if solver != "direct" and source.targets > 1:
             columns = (y if splitting.is_lazy(y) else inputs.matrix("y", y)).T
             return [fit_each(X, column, sample_weight, options, False)[0] for column in columns]
-        fits = Prepared(source, solver, options).solve_each()
+        fits = Prepared(source, basis, solver, options).solve_each()
     choice.record(source.backend.name, solver, options.dtype, time.perf_counter() - began)
     return fits
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -16,34 +17,46 @@ from linbench.model.options import real_number, whole_number
 _HOLD_OUT, _FOLDS = 1, 2
 
 
+def ends_in_order(count: int, weighted: np.ndarray) -> tuple[int, ...]:
+    """Where scikit-learn's KFold ends each fold, counting only the rows that `weighted` marks."""
+    rows, folds = len(weighted), np.arange(1, count + 1)
+    # The first folds take the spare rows.
+    ends = folds * (rows // count) + np.minimum(folds, rows % count)
+    return tuple(accumulate(map(np.count_nonzero, np.split(weighted, ends[:-1]))))
+
+
 @dataclass(frozen=True)
 class Folds:
     """Labels the rows of a whole table, or of each partition on its own."""
 
     count: int
     seed: int
-    # For folds in the rows' order: all the rows, and where each partition starts.
-    rows: int | None = None
+    # For folds in the rows' order: where each ends, and where each partition starts.
+    ends: tuple[int, ...] | None = None
     starts: Mapping[int, int] | None = None
 
     def labels(self, rows: int, index: int) -> np.ndarray:
         kind = np.min_scalar_type(self.count)
-        if self.rows is not None:
-            # As in scikit-learn's KFold, the first folds take the spare rows.
-            ends = np.arange(1, self.count + 1)
-            ends = ends * (self.rows // self.count) + np.minimum(ends, self.rows % self.count)
-            ends = np.clip(ends - (self.starts[index] if self.starts else 0), 0, rows)
+        if self.ends is not None:
+            ends = np.clip(
+                np.subtract(self.ends, self.starts[index] if self.starts else 0), 0, rows
+            )
             return np.repeat(np.arange(self.count, dtype=kind), np.diff(ends, prepend=0))
         cycle = np.roll(np.arange(self.count, dtype=kind), -index)
         labels = np.tile(cycle, -(-rows // self.count))[:rows]
         np.random.default_rng([self.seed, _FOLDS, index]).shuffle(labels)
         return labels
 
+    def filled(self) -> list[int]:
+        """The folds that have rows of some weight."""
+        sizes = np.ones(self.count) if self.ends is None else np.diff(self.ends, prepend=0)
+        return np.flatnonzero(sizes).tolist()
+
     def cut(self, data: Data, index: int = 0) -> dict[int, Data]:
         """The rows of each fold that has some."""
         labels = self.labels(len(data.x), index)
         ends = np.cumsum(np.bincount(labels)).tolist()
-        if self.rows is None:
+        if self.ends is None:
             data = data.take(np.argsort(labels, kind="stable"))
         spans = enumerate(zip([0, *ends], ends, strict=False))
         return {fold: data.take(slice(start, end)) for fold, (start, end) in spans if end > start}

@@ -1,21 +1,22 @@
-"""Standard errors and confidence intervals of a least-squares fit."""
+"""Standard errors, tests and intervals of a least-squares fit."""
 
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from linbench.backends.data import Array
+from linbench.backends import registry
+from linbench.backends.data import Array, Data
 from linbench.backends.errors import InputError
-from linbench.backends.solvers import direct, units
-from linbench.backends.solvers.factors import DOUBLE, Factor, factors
-from linbench.backends.source import Source
-from linbench.model import inputs, placing
+from linbench.model import inputs, placing, splitting
+from linbench.model.covariance import Regression
+from linbench.model.intervals import PredictionError, t_quantile
 from linbench.model.options import Options, real_number
+from linbench.model.polynomial import term_names
 from linbench.model.result import Fit
-
-_GOAL = 1e-11
-# Polishing takes a pass for each coefficient, so it is kept to this many elements in all.
-_POLISHED_ELEMENTS = 10**8
 
 
 class Uncertainty(NamedTuple):
@@ -26,69 +27,170 @@ class Uncertainty(NamedTuple):
     high: Array
 
 
-def _require_least_squares(fit: Fit) -> None:
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """What R's `summary(lm(...))` gives. Each array is ordered as `Fit.theta` is."""
+
+    terms: list[str]
+    theta: Array
+    standard_error: Array
+    t: Array
+    p: Array
+    low: Array
+    high: Array
+    level: float
+    robust: bool
+    residual_standard_error: float
+    degrees_of_freedom: int
+    r2: float  # without an intercept, this and the next three compare the model with zero
+    adjusted_r2: float
+    f: float
+    f_p: float
+    fit: Fit = field(repr=False)
+    prediction_error: PredictionError = field(repr=False)
+
+    def prediction_interval(self, X: Any, sample_weight: Any = None) -> tuple[Array, Array]:
+        """For each row, the bounds that a new observation lies within, at `level`."""
+        X = self.fit.aligned(X)
+        predicted = self.fit.equation.predict(X)
+        reach = self.prediction_error.reach(X, self.level, sample_weight)
+        return predicted - reach, predicted + reach
+
+
+def _require_least_squares(fit: Fit, terms: int, sample_weight: Any) -> None:
     if fit.options.l1 or fit.options.l2:
         raise InputError("a penalty biases the coefficients, so standard errors are not valid")
     if fit.options.positive:
         raise InputError("standard errors are not valid for coefficients with a bound")
     if fit.status != "converged":
         raise InputError("the solver stopped before converging, so standard errors are not valid")
-    if fit.rows <= len(fit.theta):
+    if fit.rows <= terms + fit.has_intercept:
         raise InputError("standard errors need more rows than coefficients")
+    if fit.weighted and sample_weight is None:
+        raise InputError("standard errors need the sample_weight that the fit was made with")
 
 
-def _variances(source: Source, factor: Factor, intercept: bool) -> Array:
-    """Of the framed slopes and then the intercept, for a mean squared error of one on one row."""
-    moments, norms, features = factor.moments, factor.norms, source.features
-    means = (moments.frame.shift + moments.offset)[:features]
-    wanted = np.column_stack([np.eye(features), means]) / norms[:, None]
-    solved = factor.solve(wanted)
-    variances = (wanted * solved).sum(axis=0)
-    inexact = DOUBLE * factor.inverse_norm**0.5 > _GOAL
-    if inexact and moments.rows * features**2 <= _POLISHED_ELEMENTS:
-        # For the normal matrix N and z near inverse(N) g, 2 g.z - z.N z errs only to second order.
-        for column, slopes in enumerate((solved / norms[:, None]).T):
-            model = np.hstack([-slopes @ moments.offset[:features], slopes, 0.0])
-            product = source.gram_product(moments.frame, (model, np.zeros_like(model)), True)[0]
-            variances[column] += variances[column] - product @ model / moments.weight
-    variances[-1] += intercept
-    return variances
+def _same_place(fit: Fit, X: Any) -> Options:
+    """Options for a direct fit on the backend that made `fit`, if it can take these rows."""
+    backend, device = fit.backend, fit.options.device
+    if splitting.is_lazy(X):
+        backend, device = "dask", "cpu"
+    elif backend == "dask" != fit.options.backend or (
+        "direct" not in registry.load(backend, device).solvers
+    ):
+        backend, device = "numpy", "cpu"
+    return Options(backend=backend, device=device, degree=fit.degree, intercept=fit.has_intercept)
+
+
+def _names(fit: Fit) -> list[str]:
+    made_up = [f"x{column + 1}" for column in range(fit.equation.features)]
+    return term_names(fit.columns or made_up, fit.degree)
+
+
+@contextmanager
+def _regression(
+    fit: Fit, X: Any, y: Any, sample_weight: Any, kept: np.ndarray
+) -> Iterator[Regression]:
+    _require_least_squares(fit, int(kept.sum()), sample_weight)
+    X = fit.aligned(X)
+    options = _same_place(fit, X)
+    with placing.cluster_for(X, options), np.errstate(all="ignore"):
+        backend, rows, _ = placing.gather(X, y, sample_weight, options)
+        with backend.scope():
+            regression = Regression(backend, rows, options, kept, _names(fit))
+            if regression.moments.rows != fit.rows:
+                raise InputError("standard errors need the rows that the fit was made on")
+            yield regression
+
+
+def _all_terms(fit: Fit) -> np.ndarray:
+    return np.ones((fit.degree, fit.equation.features), dtype=bool)
 
 
 def uncertainty(
-    fit: Fit, X: Any, y: Any = None, level: float = 0.95, sample_weight: Any = None
+    fit: Fit,
+    X: Any,
+    y: Any = None,
+    level: float = 0.95,
+    sample_weight: Any = None,
+    robust: bool = False,
 ) -> Uncertainty:
     """Standard errors and intervals, from the rows that `fit` was made on.
 
     They assume independent errors of equal variance, or of variances inverse to the weights.
+    With `robust` they are HC3's, which allow any variances.
 
     Raises:
         InputError: They are not valid for this fit. The message says why.
     """
-    from scipy.special import stdtrit
+    level = real_number("level", level, zero=False, below=1)
+    with _regression(fit, X, y, sample_weight, _all_terms(fit)) as regression:
+        errors = regression.standard_errors(robust)
+        reach = t_quantile(regression.spare, level) * errors
+        return Uncertainty(errors, fit.theta - reach, fit.theta + reach)
+
+
+def summary(
+    fit: Fit,
+    X: Any,
+    y: Any = None,
+    level: float = 0.95,
+    sample_weight: Any = None,
+    robust: bool = False,
+) -> Summary:
+    """`uncertainty`, with t and p values, adjusted R², F and the residual standard error."""
+    return summary_of_terms(fit, X, y, level, sample_weight, robust, _all_terms(fit))
+
+
+def summary_of_terms(
+    fit: Fit, X: Any, y: Any, level: float, sample_weight: Any, robust: bool, kept: np.ndarray
+) -> Summary:
+    """Of the terms that `kept` marks, by power and feature. The others' coefficients are zero."""
+    from scipy.special import fdtrc, stdtr
 
     level = real_number("level", level, zero=False, below=1)
-    _require_least_squares(fit)
-    if fit.weighted and sample_weight is None:
-        raise InputError("standard errors need the sample_weight that the fit was made with")
-    X, options, intercept = fit.aligned(X), Options(degree=fit.degree), fit.has_intercept
-    with placing.cluster_for(X, options), np.errstate(all="ignore"):
-        source = placing.place(X, y, sample_weight, options)[0]
-        inputs.require_one_target(source.targets)
-        if (source.moments().rows, source.features) != (fit.rows, len(fit.coef)):
-            raise InputError("standard errors need the rows that the fit was made on")
-        for factor in factors(source, intercept, 0.0, False):
-            if DOUBLE * factor.inverse_norm < _GOAL:
-                break
-        if factor.rank < source.features:
-            raise InputError(
-                "some columns are constant or depend on others, so standard errors are not valid"
-            )
-        spare = fit.rows - len(fit.theta)
-        theta = np.append(fit.intercept, fit.coef)
-        variance = direct.squared_error(source, theta, intercept)[0] / spare
-        framed = np.sqrt(variance * _variances(source, factor, intercept))
-        scale = factor.moments.frame.scale
-        errors = units.to_user(scale, framed[-1], framed[:-1], 0)[1 - intercept :]
-        reach = stdtrit(spare, (1 + level) / 2) * errors
-        return Uncertainty(errors, fit.theta - reach, fit.theta + reach)
+    with _regression(fit, X, y, sample_weight, kept) as regression:
+        errors, f = regression.standard_errors(robust), regression.f_statistic(robust)
+        spare, unexplained = regression.spare, regression.unexplained()
+        chosen = np.append(True, kept)[1 - fit.has_intercept :]
+        theta, reach = fit.theta[chosen], t_quantile(spare, level) * errors
+        prediction_error, t = _prediction_error(regression, sample_weight), theta / errors
+        return Summary(
+            terms=_marked(["(intercept)", *_names(fit)][1 - fit.has_intercept :], chosen),
+            theta=theta,
+            standard_error=errors,
+            t=t,
+            p=2 * stdtr(spare, -np.abs(t)),
+            low=theta - reach,
+            high=theta + reach,
+            level=level,
+            robust=bool(robust),
+            residual_standard_error=prediction_error.residual,
+            degrees_of_freedom=spare,
+            r2=1 - unexplained,
+            adjusted_r2=1 - unexplained * (fit.rows - fit.has_intercept) / spare,
+            f=f,
+            f_p=float(fdtrc(kept.sum(), spare, f)),
+            fit=fit,
+            prediction_error=prediction_error,
+        )
+
+
+def _marked(names: Sequence[str], marks: np.ndarray) -> list[str]:
+    return [name for name, marked in zip(names, marks, strict=True) if marked]
+
+
+def _prediction_error(regression: Regression, sample_weight: Any) -> PredictionError:
+    rows, moments = regression.rows, regression.moments
+    root_weight = math.sqrt(moments.weight)
+    if isinstance(rows, Data) and rows.weights is not None:
+        # The fit brought its weights to about one.
+        given = float(inputs.real_array("sample_weight", sample_weight).max())
+        root_weight *= math.sqrt(given) / math.sqrt(rows.weights.max())
+    residual = math.sqrt(regression.mean_square / regression.spare) * root_weight / regression.unit
+    constants, coef = regression.whitening[:2]
+    leverage = regression.whitening._replace(
+        intercept=constants / root_weight, coef=coef / root_weight
+    )
+    weighted = sample_weight is not None or float(moments.weight) != moments.rows
+    return PredictionError(regression.spare, residual, leverage, weighted)

@@ -90,7 +90,7 @@ def column_names(X: Any) -> tuple[str, ...]:
     return names if usable else ()
 
 
-def _weights(values: Any, rows: int) -> Array:
+def weights(values: Any, rows: int) -> Array:
     weights = real_array("sample_weight", values).astype(np.float64)
     if weights.shape not in ((), (rows,)):
         raise InputError(f"sample_weight has shape {weights.shape}, but X has {rows} rows")
@@ -120,13 +120,13 @@ def part(X: Any, y: Any, sample_weight: Any = None, keep_on_gpu: bool = False) -
         raise InputError(f"{'y' if features else 'X'} has no columns")
     if sample_weight is None or not rows:
         return data
-    weights = _weights(sample_weight, rows)
-    data = data._replace(weights=weights)
-    if weights.all():
+    checked = weights(sample_weight, rows)
+    data = data._replace(weights=checked)
+    if checked.all():
         return data
     # Rows of no weight must not set the scale. Check first, while the rows keep their numbers.
     require_finite(data)
-    return data.take(np.flatnonzero(weights))
+    return data.take(np.flatnonzero(checked))
 
 
 def table(X: Any, y: Any, sample_weight: Any = None, keep_on_gpu: bool = False) -> Data:

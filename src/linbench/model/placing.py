@@ -9,9 +9,12 @@ from linbench.backends import powers, registry
 from linbench.backends.base import Backend
 from linbench.backends.data import Data
 from linbench.backends.errors import InputError
+from linbench.backends.powers import Powers
 from linbench.backends.source import Rows, Source
 from linbench.model import choice, inputs, splitting
+from linbench.model.basis import Basis, kind_for
 from linbench.model.options import Options
+from linbench.model.partitions import Partitions
 
 # No machine lacks this much, and asking costs more than a small fit.
 _SURELY_FREE_BYTES = 2**27
@@ -25,9 +28,9 @@ def _require_memory(backend: str, solver: str, degree: int, rows: int, features:
     square = 5 * columns * (columns if solver == "cd-gram" else min(rows, columns))
     needed = 8 * (copies * rows * columns + square)
     if needed > _SURELY_FREE_BYTES:
-        import psutil
+        from linbench.system import free_memory
 
-        free = psutil.virtual_memory().available
+        free = free_memory()
         if needed > free:
             raise InputError(
                 f"{rows:,} rows by {columns:,} features need about {needed / 2**30:,.1f} GiB of "
@@ -81,21 +84,43 @@ def cluster_for(X: Any, options: Options) -> AbstractContextManager[Any]:
     return connect()
 
 
-def hold(backend: Backend, data: Data, degree: int) -> Source:
+def hold(backend: Backend, rows: Data | Partitions, columns: Powers) -> Source:
     """Call this within `backend.scope()`."""
-    if degree > 1 and not isinstance(data.x, np.ndarray):
-        return Rows(backend, powers.expand_on_device(backend, data, degree))
-    return Rows(backend, powers.expand(data, degree))
-
-
-def place(X: Any, y: Any, sample_weight: Any, options: Options) -> tuple[Source, str]:
-    """The data on its backend, and the solver to run on it."""
-    if needs_cluster(X, options):
-        solver = choose_for_cluster(options)[1]
+    if isinstance(rows, Partitions):
         from linbench.model.spread import Spread
 
-        return Spread(splitting.partition(X, y, sample_weight), options.degree), solver
+        return Spread(rows, columns)
+    if columns.degree > 1 and not isinstance(rows.x, np.ndarray):
+        return Rows(backend, powers.expand_on_device(backend, rows, columns))
+    return Rows(backend, powers.expand(rows, columns))
+
+
+def basis_of(features: Source, options: Options, solver: str) -> Basis:
+    """`features` holds the rows without their powers. Call this within its backend's scope."""
+    with np.errstate(all="ignore"):
+        moments = features.moments(complete=False)
+        return Basis(moments, features.features, options, kind_for(options, solver))
+
+
+def expanded(
+    backend: Backend, rows: Data | Partitions, options: Options, solver: str
+) -> tuple[Source, Basis | None]:
+    """The rows with their powers, on the backend. A line has no use for a basis yet."""
+    with backend.scope():
+        source = hold(backend, rows, Powers(1))
+        if options.degree == 1:
+            return source, None
+        basis = basis_of(source, options, solver)
+        return hold(backend, rows, basis.powers()), basis
+
+
+def gather(
+    X: Any, y: Any, sample_weight: Any, options: Options
+) -> tuple[Backend, Data | Partitions, str]:
+    """The backend, the checked rows, and the solver to run on them."""
+    if needs_cluster(X, options):
+        backend, solver = choose_for_cluster(options)
+        return backend, splitting.partition(X, y, sample_weight), solver
     data = inputs.table(X, y, sample_weight, keep_on_gpu=options.device != "cpu")
     backend, solver = choose(data, options)
-    with backend.scope():
-        return hold(backend, data, options.degree), solver
+    return backend, data, solver

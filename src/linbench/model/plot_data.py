@@ -1,7 +1,7 @@
 """The numbers behind the charts of a fit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from linbench.backends.errors import InputError
 from linbench.model import inputs
-from linbench.model.result import Fit, predict
+from linbench.model.result import Fit
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Effects:
         self.predicted  # noqa: B018 (raises where X does not suit the fit)
         spreads = []
         for j, column in enumerate(self.sample.X.T):
-            part = self._part(j, column, self.fit.coef)
+            part = self.fit.equation.part(j).predict(column)
             spreads.append(np.abs(part - part.mean()).mean())
         return np.argsort(-np.array(spreads), kind="stable").tolist()
 
@@ -67,25 +67,33 @@ class Effects:
         column = self.sample.X[:, j]
         return np.linspace(column.min(), column.max(), 2 if self.fit.degree == 1 else 100)
 
-    def curve(self, j: int, values: np.ndarray, theta: np.ndarray) -> np.ndarray:
-        """The prediction as feature j takes `values` and the others add their mean effect."""
-        intercept, coef = (theta[0], theta[1:]) if self.fit.has_intercept else (0.0, theta)
-        others = np.arange(len(coef)) % len(self.sample.features) != j
-        return intercept + self._term_means[others] @ coef[others] + self._part(j, values, coef)
+    def curve(self, j: int, values: np.ndarray, theta: np.ndarray | None = None) -> np.ndarray:
+        """The prediction as feature j takes `values` and the others add their mean effect.
+
+        `theta` is that of a snapshot, if not the fit's own.
+        """
+        fit = self.fit if theta is None else replace(self.fit, theta=theta, centred=None)
+        equation, means = fit.equation, self._centred_means if fit.centred else self._raw_means
+        others = np.arange(len(means)) % len(self.sample.features) != j
+        rest = equation.intercept + means[others] @ equation.coef[others]
+        return rest + equation.part(j).predict(values)
 
     def adjusted_target(self, j: int) -> np.ndarray:
         """y with the other features' effects replaced by their means: the partial residuals."""
         if len(self.sample.features) == 1:
             return self.sample.y
-        return self.residuals + self.curve(j, self.sample.X[:, j], self.fit.theta)
+        return self.residuals + self.curve(j, self.sample.X[:, j])
 
-    def _part(self, j: int, values: np.ndarray, coef: np.ndarray) -> np.ndarray:
-        return predict(values[:, None], 0.0, coef[j :: len(self.sample.features)], self.fit.degree)
+    def _mean_powers(self, X: np.ndarray) -> np.ndarray:
+        return np.concatenate([(X**power).mean(axis=0) for power in range(1, self.fit.degree + 1)])
 
     @cached_property
-    def _term_means(self) -> np.ndarray:
-        powers = range(1, self.fit.degree + 1)
-        return np.concatenate([(self.sample.X**power).mean(axis=0) for power in powers])
+    def _raw_means(self) -> np.ndarray:
+        return self._mean_powers(self.sample.X)
+
+    @cached_property
+    def _centred_means(self) -> np.ndarray:
+        return self._mean_powers(self.fit.equation.variables(self.sample.X))
 
 
 def unit_columns(matrix: np.ndarray) -> np.ndarray:

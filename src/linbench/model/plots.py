@@ -124,7 +124,7 @@ def _fitted_lines(effects: Effects) -> list[Figure]:
     for j in sorted(effects.strongest_first[:MAX_PANELS]):
         data, titles = _data(effects, j)
         x = effects.grid(j)
-        line = pd.DataFrame({"x": x, "y": effects.curve(j, x, effects.fit.theta)})
+        line = pd.DataFrame({"x": x, "y": effects.curve(j, x)})
         chart = data + on_axes(line, *titles).mark_line(**_LINE)
         figures.append(Figure(f"{sample.target} against {sample.features[j]}", chart, note))
     return figures

@@ -1,53 +1,17 @@
 """What a fit returns."""
 
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
-
-import numpy as np
 
 from linbench.backends.data import Array
 from linbench.backends.errors import InputError
 from linbench.backends.solvers.settings import Snapshot
 from linbench.model import splitting
-from linbench.model.inputs import column_names, matrix
+from linbench.model.inputs import column_names
 from linbench.model.options import Options
+from linbench.model.polynomial import Polynomial
 
-__all__ = ["Fit", "Snapshot", "predict"]
-
-# Rows are taken in blocks where they need temporaries, which then stay in cache.
-_BLOCK_ELEMENTS = 2**15
-
-
-def predict(X: Any, intercept: Any, coef: Array, degree: int = 1) -> Array:
-    """The model's value for each row of `X`. A row with NaN gives NaN.
-
-    With a row of `coef` for each of several targets, the result has a column for each.
-    """
-    x, coef = matrix("X", X), np.asarray(coef, dtype=np.float64)
-    features = coef.shape[-1] // degree
-    if x.shape[1] != features:
-        hint = "; pass a single row as [row]" if x.shape == (features, 1) else ""
-        raise InputError(f"X has {x.shape[1]} feature(s), but the model has {features}{hint}")
-    with np.errstate(all="ignore"):
-        if degree == 1 and (x.dtype == coef.dtype or x.size <= _BLOCK_ELEMENTS):
-            predicted = x @ coef.T
-        else:
-            predicted, step = np.empty((len(x), *coef.shape[:-1])), _BLOCK_ELEMENTS // features + 1
-            for start in range(0, len(x), step):
-                predicted[start : start + step] = _sum_powers(x[start : start + step], coef, degree)
-        predicted += intercept
-    return predicted
-
-
-def _sum_powers(x: Array, coef: Array, degree: int) -> Array:
-    x = x.astype(np.float64, copy=False)
-    power, (first, *later) = x, np.split(coef.T, degree)
-    total = x @ first
-    for slopes in later:
-        power = power * x
-        total += power @ slopes
-    return total
+__all__ = ["Fit", "Snapshot"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +29,13 @@ class Fit:
     history: tuple[Snapshot, ...] = field(default=(), repr=False)
     columns: tuple[str, ...] = field(default=(), repr=False)  # if X was a DataFrame
     weighted: bool = field(default=False, repr=False)
+    # The same model about a centre, where theta's raw powers would cancel in float64.
+    centred: Polynomial | None = field(default=None, repr=False)
+
+    @property
+    def equation(self) -> Polynomial:
+        """The form of the model that predictions are made from."""
+        return self.centred or Polynomial(self.intercept, self.coef, self.degree)
 
     @property
     def has_intercept(self) -> bool:
@@ -96,6 +67,5 @@ class Fit:
         """The model's value for each row. For a Dask collection, a Dask array of them."""
         X = self.aligned(X)
         if splitting.is_lazy(X):
-            model = partial(predict, intercept=self.intercept, coef=self.coef, degree=self.degree)
-            return splitting.map_rows(model, X)
-        return predict(X, self.intercept, self.coef, self.degree)
+            return splitting.map_rows(self.equation.predict, X)
+        return self.equation.predict(X)

@@ -9,7 +9,8 @@ import numpy as np
 from linbench.backends.data import Array, Data
 from linbench.backends.errors import InputError
 from linbench.model import inputs, splitting
-from linbench.model.result import Fit, predict
+from linbench.model.polynomial import Polynomial
+from linbench.model.result import Fit
 
 
 class Metrics(NamedTuple):
@@ -74,22 +75,17 @@ def _tally(y: Array, predicted: Array, weights: Array | None) -> Tally:
     return Tally(len(y), weight, float(y[0]) + shift, spread, rmse, mae)
 
 
-def tally(model: tuple[float, Array, int], data: Data, _: int = 0) -> Tally:
-    """`model` is an intercept, the slopes and the degree."""
+def tally(model: Polynomial, data: Data, _: int = 0) -> Tally:
     inputs.require_one_target(data.y.shape[1])
-    result = _tally(data.y[:, 0], predict(data.x, *model), data.weights)
+    result = _tally(data.y[:, 0], model.predict(data.x), data.weights)
     if not math.isfinite(result.rmse):
         inputs.require_finite(data)
     return result
 
 
-def model_of(fit: Fit) -> tuple[float, Array, int]:
-    return fit.intercept, fit.coef, fit.degree
-
-
 def score(fit: Fit, X: Any, y: Any = None, sample_weight: Any = None) -> Metrics:
     """MSE, RMSE, MAE and R² of `fit` on these rows, which may be spread over a cluster."""
-    X, measure = fit.aligned(X), partial(tally, model_of(fit))
+    X, measure = fit.aligned(X), partial(tally, fit.equation)
     if splitting.is_lazy(X):
         return splitting.partition(X, y, sample_weight).reduce(measure, Tally.merge).metrics()
     return measure(inputs.table(X, y, sample_weight)).metrics()

@@ -1,11 +1,14 @@
 """Dask arrays and DataFrames, and plain arrays, as `Partitions`."""
 
+import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from linbench.backends import registry
+from linbench.backends.data import Data
 from linbench.backends.errors import InputError
 from linbench.model import inputs
 from linbench.model.partitions import Partitions
@@ -71,6 +74,37 @@ def partition(X: Any, y: Any, sample_weight: Any = None) -> Partitions:
     blocks = [values.to_delayed() for values in _aligned(named)]
     flat = (list(parts.ravel()) if isinstance(parts, np.ndarray) else parts for parts in blocks)
     return Partitions([delayed(part) for part in zip(*flat, strict=True)])
+
+
+def _weight_marks(loader: Any) -> Any:
+    """A part with one row for each of the loader's, which says whether that has any weight."""
+    loaded = loader() if callable(loader) else loader
+    if loaded is None or isinstance(loaded, Data):
+        return loaded and Data(*[np.ones((len(loaded.x), 1), dtype=bool)] * 2)
+    given = loaded[2] if len(loaded) > 2 else None
+    marks = inputs.weights(1 if given is None else given, len(loaded[0]))[:, None] > 0
+    return Data(marks, marks)
+
+
+def weighted_rows(parts: Partitions) -> dict[int, np.ndarray]:
+    """For each part that has rows, in order, which of those that it was given have any weight."""
+    from dask import delayed
+
+    def mark(data: Data, index: int) -> dict[int, np.ndarray]:
+        return {index: np.ones(len(data.x), dtype=bool) if parts.steps else data.x[:, 0]}
+
+    # Steps see only the rows that have weight, so the others have no place among theirs.
+    marked = parts
+    if not parts.steps:
+        marked = Partitions(
+            [
+                partial(_weight_marks, one)
+                if callable(one) and not is_lazy(one)
+                else delayed(_weight_marks)(one)
+                for one in parts.loaders
+            ]
+        )
+    return dict(sorted(marked.reduce(mark, operator.or_).items()))
 
 
 def map_rows(function: Callable[[Any], Any], X: Any) -> Any:

@@ -13,6 +13,7 @@ from linbench.backends.dask_backend import RemoteDesign
 from linbench.backends.data import Data, Layout
 from linbench.backends.divided import Divided
 from linbench.backends.errors import InputError
+from linbench.backends.powers import Powers
 from linbench.backends.solvers.moments import Moments, merge
 from linbench.backends.source import Rows, Source
 from linbench.model import choice
@@ -27,12 +28,12 @@ Survey = tuple[int, Moments]
 _SHARE_OF_MEMORY = 0.4
 
 
-def on_rows(function: Callable[[Source], T], degree: int, data: Data, _: int = 0) -> T:
+def on_rows(function: Callable[[Source], T], columns: Powers, data: Data, _: int = 0) -> T:
     """Runs in a worker, which like any process moves to Numba once that pays."""
     began = time.perf_counter()
-    name = choice.backend_name(Options(), "direct", len(data.x), data.x.shape[1] * degree)
+    name = choice.backend_name(Options(), "direct", len(data.x), data.x.shape[1] * columns.degree)
     with np.errstate(all="ignore"):
-        result = function(Rows(registry.load(name), powers.expand(data, degree)))
+        result = function(Rows(registry.load(name), powers.expand(data, columns)))
     choice.record(name, "direct", "float64", time.perf_counter() - began)
     return result
 
@@ -49,13 +50,13 @@ def merge_surveys(a: Survey, b: Survey) -> Survey:
 
 
 class Spread(Divided):
-    def __init__(self, parts: Partitions, degree: int, known: Survey | None = None) -> None:
-        features, moments = known or parts.reduce(partial(on_rows, survey, degree), merge_surveys)
+    def __init__(self, parts: Partitions, columns: Powers, known: Survey | None = None) -> None:
+        features, moments = known or parts.reduce(partial(on_rows, survey, columns), merge_surveys)
         super().__init__(moments, features)
-        self.parts, self.degree, self.backend = parts, degree, registry.load("dask")
+        self.parts, self.columns, self.backend = parts, columns, registry.load("dask")
 
     def reduce(self, function: Callable[[Source], T], merge: Callable[[T, T], T]) -> T:
-        return self.parts.reduce(partial(on_rows, function, self.degree), merge)
+        return self.parts.reduce(partial(on_rows, function, self.columns), merge)
 
     def design(self, layout: Layout) -> RemoteDesign:
         """Every epoch is a pass, so the workers keep the rows if they have the room."""
@@ -64,7 +65,7 @@ class Spread(Divided):
         moments, client = self.moments(), running_client()
         workers = client.scheduler_info(n_workers=-1)["workers"].values() if client else ()
         room = sum(worker["memory_limit"] or MEMORY_LIMIT for worker in workers)
-        if 8 * moments.rows * (self.features // self.degree + 2) > _SHARE_OF_MEMORY * room:
+        if 8 * moments.rows * (self.features // self.columns.degree + 2) > _SHARE_OF_MEMORY * room:
             return RemoteDesign(self, layout)
-        kept = Spread(self.parts.in_memory(client), self.degree, (self.features, moments))
+        kept = Spread(self.parts.in_memory(client), self.columns, (self.features, moments))
         return RemoteDesign(kept, layout)

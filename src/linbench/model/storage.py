@@ -6,7 +6,7 @@ Every version ever written must keep loading.
 import json
 import os
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,31 +14,54 @@ import numpy as np
 
 from linbench.backends.errors import InputError
 from linbench.model.files import replacing
-from linbench.model.result import Fit, predict
+from linbench.model.intervals import PredictionError
+from linbench.model.polynomial import Polynomial
+from linbench.model.result import Fit
 from linbench.model.tables import Feature
 
 FORMAT = "linbench model"
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 256 * 2**20
+# What intervals need grows as the square of the terms, and passes this at about 1,000.
+_MOST_LEVERAGE_VALUES = 2**20
+_LEVERAGE_ARRAYS = ("intercept", "coef", "centre", "scale")
 
 
 @dataclass(frozen=True)
 class Model:
-    """All that a prediction needs. `encoding` says how a table's columns become X."""
+    """All that a prediction needs. `encoding` says how a table's columns become X.
+
+    With a `centre` and `scale`, the coefficients are those of `(x - centre) / scale`.
+    """
 
     target: str
     encoding: tuple[Feature, ...]
     degree: int
     intercept: float
     coef: tuple[float, ...]
+    centre: tuple[float, ...] | None = None
+    scale: tuple[float, ...] | None = None
+    prediction_error: PredictionError | None = field(default=None, repr=False, compare=False)
 
     @classmethod
-    def from_fit(cls, fit: Fit, target: str, encoding: tuple[Feature, ...]) -> "Model":
-        coef = tuple(fit.coef.tolist())
-        return cls(target, tuple(encoding), int(fit.degree), float(fit.intercept), coef)
+    def from_fit(
+        cls,
+        fit: Fit,
+        target: str,
+        encoding: tuple[Feature, ...],
+        prediction_error: PredictionError | None = None,
+    ) -> "Model":
+        """Give a `Summary`'s `prediction_error` to keep what prediction intervals need."""
+        if prediction_error and not _storable(prediction_error):
+            prediction_error = None
+        intercept, coef, degree, *form = fit.equation
+        centre, scale = (None if part is None else tuple(part.tolist()) for part in form)
+        numbers = int(degree), float(intercept), tuple(coef.tolist())
+        return cls(target, tuple(encoding), *numbers, centre, scale, prediction_error)
 
     def predict(self, X: Any) -> np.ndarray:
-        return predict(X, self.intercept, np.array(self.coef), self.degree)
+        form = (None if part is None else np.array(part) for part in (self.centre, self.scale))
+        return Polynomial(self.intercept, np.array(self.coef), self.degree, *form).predict(X)
 
 
 def save_model(model: Model, path: str | os.PathLike[str]) -> None:
@@ -48,11 +71,25 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
         "target": model.target,
         "features": [{"name": f.name, "levels": f.levels} for f in model.encoding],
         "degree": model.degree,
+        "centre": model.centre,
+        "scale": model.scale,
         "intercept": model.intercept,
         "coef": model.coef,
+        "prediction_error": model.prediction_error and _as_document(model.prediction_error),
     }
     with replacing(Path(path)) as file:
         file.write(json.dumps(document, indent=2, allow_nan=False).encode() + b"\n")
+
+
+def _storable(error: PredictionError) -> bool:
+    constants, coef = error.leverage[:2]
+    finite = all(np.isfinite(part).all() for part in (constants, coef, error.residual))
+    return finite and coef.size <= _MOST_LEVERAGE_VALUES
+
+
+def _as_document(error: PredictionError) -> dict[str, Any]:
+    arrays = {name: getattr(error.leverage, name).tolist() for name in _LEVERAGE_ARRAYS}
+    return error._asdict() | {"leverage": arrays}
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:
@@ -69,13 +106,30 @@ def load_model(path: str | os.PathLike[str]) -> Model:
         Feature(f["name"], None if f.get("levels") is None else tuple(f["levels"]))
         for f in document["features"]
     )
-    coef = tuple(map(float, document["coef"]))
-    needed = document["degree"] * sum(len(feature.columns) for feature in encoding)
-    if len(coef) != needed:
-        raise InputError(f'{path} is damaged: "coef" has {len(coef)} values and needs {needed}')
+    degree, columns = document["degree"], sum(len(feature.columns) for feature in encoding)
+    needs = {"coef": degree * columns}
+    if document.get("centre") is not None or document.get("scale") is not None:
+        needs |= {"centre": columns, "scale": columns}
+    for key, needed in needs.items():
+        if (found := len(document.get(key) or ())) != needed:
+            raise InputError(f'{path} is damaged: "{key}" has {found} values and needs {needed}')
+    lists = {key: tuple(map(float, document[key])) for key in needs}
+    error = document.get("prediction_error")
+    if error is not None and not _is_prediction_error(error, degree, columns):
+        raise InputError(f'{path} is damaged: "prediction_error" does not suit the model')
     return Model(
-        document["target"], encoding, document["degree"], float(document["intercept"]), coef
+        document["target"],
+        encoding,
+        degree,
+        float(document["intercept"]),
+        prediction_error=error and _from_document(error, degree),
+        **lists,
     )
+
+
+def _from_document(error: dict[str, Any], degree: int) -> PredictionError:
+    arrays = {name: np.array(error["leverage"][name], np.float64) for name in _LEVERAGE_ARRAYS}
+    return PredictionError(**error)._replace(leverage=Polynomial(degree=degree, **arrays))
 
 
 def _read_json(path: str | os.PathLike[str]) -> Any:
@@ -95,6 +149,40 @@ def _is_number(value: Any) -> bool:
     return type(value) in (int, float) and abs(value) <= sys.float_info.max
 
 
+def _are_numbers(values: Any, count: int | None = None) -> bool:
+    numbers = isinstance(values, list) and all(map(_is_number, values))
+    return numbers and count in (None, len(values))
+
+
+def _is_prediction_error(error: Any, degree: int, columns: int) -> bool:
+    match error:
+        case {
+            "degrees_of_freedom": int(spare),
+            "residual": residual,
+            "weighted": bool(),
+            "leverage": {
+                "intercept": constants,
+                "coef": list(rows),
+                "centre": centre,
+                "scale": scale,
+            },
+            **others,
+        }:
+            return (
+                not others
+                and 0 < spare < 2**63
+                and _is_number(residual)
+                and residual >= 0
+                and len(rows) > 0
+                and _are_numbers(constants, len(rows))
+                and all(_are_numbers(row, degree * columns) for row in rows)
+                and _are_numbers(centre, columns)
+                and _are_numbers(scale, columns)
+                and all(scale)
+            )
+    return False
+
+
 def _are_distinct_texts(values: Any) -> bool:
     texts = isinstance(values, list) and all(isinstance(value, str) for value in values)
     return texts and len(set(values)) == len(values)
@@ -111,10 +199,15 @@ def _are_features(values: Any) -> bool:
 
 
 _FIELDS = {
-    "version": (lambda v: type(v) is int and v == VERSION, str(VERSION)),
+    "version": (lambda v: type(v) is int and v >= 1, f"from 1 to {VERSION}"),
     "target": (lambda v: isinstance(v, str), "text"),
     "features": (_are_features, "a list of distinct names, each with its levels or null"),
     "degree": (lambda v: type(v) is int and v >= 1, "a whole number of at least 1"),
     "intercept": (_is_number, "a finite number"),
-    "coef": (lambda v: isinstance(v, list) and all(map(_is_number, v)), "a list of finite numbers"),
+    "coef": (_are_numbers, "a list of finite numbers"),
+    "centre": (lambda v: v is None or _are_numbers(v), "null or a list of finite numbers"),
+    "scale": (
+        lambda v: v is None or (_are_numbers(v) and all(v)),
+        "null or a list of numbers, not 0",
+    ),
 }

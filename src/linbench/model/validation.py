@@ -1,8 +1,9 @@
 """Cross-validation. For `direct` and `cd-gram`, one pass gives the moments of every fold."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from itertools import accumulate, product
 from typing import Any, NamedTuple, TypeVar
 
@@ -12,18 +13,21 @@ from linbench.backends.base import Backend
 from linbench.backends.data import Data
 from linbench.backends.divided import Joined
 from linbench.backends.errors import InputError
+from linbench.backends.powers import Powers
 from linbench.backends.solvers.moments import Moments, merge
 from linbench.backends.source import Source
 from linbench.model import choice, inputs, placing, splitting
+from linbench.model.basis import Basis, kind_for
 from linbench.model.fitting import Prepared
-from linbench.model.folds import Folds
+from linbench.model.folds import Folds, ends_in_order
 from linbench.model.options import Options, whole_number
 from linbench.model.partitions import Partitions
-from linbench.model.scoring import Metrics, Tally, model_of, tally
+from linbench.model.scoring import Metrics, Tally, tally
 
 T = TypeVar("T")
 _CHOICES = {"l1": 0.0, "l2": 0.0, "degree": 1}
 _MOST_MOMENT_BYTES = 2**29
+_NO_METRICS = Metrics(np.nan, np.nan, np.nan, np.nan, 0)
 
 
 class Candidate(NamedTuple):
@@ -56,27 +60,29 @@ def _tally_folds(models: dict[tuple[int, int], Any], cut: dict[int, Data]) -> di
 class _Local:
     """The folds of a table in this process."""
 
-    def __init__(self, data: Data, count: int, shuffle: bool, seed: int) -> None:
-        if count > len(data.x):
-            raise InputError(f"{count} folds need at least {count} rows; there are {len(data.x)}")
-        self.data, self.folds = data, Folds(count, seed, None if shuffle else len(data.x))
-        self.cut = self.folds.cut(data)
+    def __init__(self, data: Data, folds: Folds) -> None:
+        self.data, self.folds, self.cut = data, folds, folds.cut(data)
 
     def choose(self, options: Options) -> tuple[Backend, str]:
         return placing.choose(self.data, options)
 
-    def training(self, backend: Backend, degree: int, solvers: set[str]) -> Iterator[Source]:
+    def without(self, fold: int) -> Data | Partitions:
+        return self.folds.without(fold, self.data)
+
+    def can_share(self, degree: int, solvers: set[str]) -> bool:
         rows, columns = len(self.data.x), self.data.x.shape[1] * degree
         small = columns < rows and 32 * self.folds.count * columns**2 < _MOST_MOMENT_BYTES
-        if small and solvers <= {"direct", "cd-gram"}:
-            pieces = [placing.hold(backend, data, degree) for data in self.cut.values()]
-            with np.errstate(all="ignore"):
-                moments = [piece.moments(complete=True) for piece in pieces]
-            for fold, others in enumerate(_all_but_each(moments)):
-                yield Joined(pieces[:fold] + pieces[fold + 1 :], others)
-        else:
-            for fold in self.cut:
-                yield placing.hold(backend, self.folds.without(fold, self.data), degree)
+        return small and solvers <= {"direct", "cd-gram"}
+
+    def training(self, backend: Backend, columns: Powers) -> dict[int, Source]:
+        """For each fold the other rows, all from one pass."""
+        pieces = [placing.hold(backend, data, columns) for data in self.cut.values()]
+        with np.errstate(all="ignore"):
+            others = _all_but_each([piece.moments(complete=True) for piece in pieces])
+        return {
+            fold: Joined(pieces[:at] + pieces[at + 1 :], moments)
+            for at, (fold, moments) in enumerate(zip(self.cut, others, strict=True))
+        }
 
     def tallies(self, models: dict[tuple[int, int], Any]) -> dict[Any, Tally]:
         return _tally_folds(models, self.cut)
@@ -85,33 +91,36 @@ class _Local:
 class _Remote:
     """The folds of partitions on a cluster."""
 
-    def __init__(self, parts: Partitions, count: int, shuffle: bool, seed: int) -> None:
-        self.parts, self.folds = parts, Folds(count, seed)
-        if not shuffle:
-            sizes = parts.reduce(lambda data, index: {index: len(data.x)}, lambda a, b: a | b)
-            order = sorted(sizes)
-            starts = dict(
-                zip(order, accumulate((sizes[n] for n in order), initial=0), strict=False)
-            )
-            self.folds = Folds(count, seed, sum(sizes.values()), starts)
+    def __init__(self, parts: Partitions, folds: Folds) -> None:
+        self.parts, self.folds = parts, folds
 
     def choose(self, options: Options) -> tuple[Backend, str]:
         return placing.choose_for_cluster(options)
 
-    def training(self, backend: Backend, degree: int, solvers: set[str]) -> Iterator[Source]:
+    def without(self, fold: int) -> Data | Partitions:
+        return self.parts.then(partial(self.folds.without, fold))
+
+    def can_share(self, degree: int, solvers: set[str]) -> bool:
+        return True
+
+    def training(self, backend: Backend, columns: Powers) -> dict[int, Source]:
         from linbench.model.spread import Spread, merge_surveys, on_rows, survey
 
         folds = self.folds
 
         def survey_folds(data: Data, index: int) -> dict[int, Any]:
-            return {k: on_rows(survey, degree, rows) for k, rows in folds.cut(data, index).items()}
+            return {k: on_rows(survey, columns, rows) for k, rows in folds.cut(data, index).items()}
 
         found = self.parts.reduce(survey_folds, partial(_merge_by_key, merge_surveys))
-        if len(found) < folds.count:
+        if folds.ends is None and len(found) < folds.count:
             raise InputError(f"there are too few rows for {folds.count} folds")
-        for fold, others in enumerate(_all_but_each([found[k][1] for k in range(folds.count)])):
-            parts = self.parts.then(partial(folds.without, fold))
-            yield Spread(parts, degree, (found[fold][0], others))
+        others = _all_but_each([found[fold][1] for fold in sorted(found)])
+        return {
+            fold: Spread(
+                self.parts.then(partial(folds.without, fold)), columns, (found[fold][0], m)
+            )
+            for fold, m in zip(sorted(found), others, strict=True)
+        }
 
     def tallies(self, models: dict[tuple[int, int], Any]) -> dict[Any, Tally]:
         folds = self.folds
@@ -119,6 +128,37 @@ class _Remote:
             lambda data, index: _tally_folds(models, folds.cut(data, index)),
             partial(_merge_by_key, Tally.merge),
         )
+
+
+def _in_order(count: int, weighted: np.ndarray, starts: dict[int, int] | None = None) -> Folds:
+    if count > len(weighted):
+        raise InputError(f"{count} folds need at least {count} rows; there are {len(weighted)}")
+    ends = ends_in_order(count, weighted)
+    if len({0, *ends}) < 3:
+        raise InputError("all the weight lies in one fold; shuffle the rows or use more folds")
+    return Folds(count, 0, ends, starts)
+
+
+def _local(X: Any, y: Any, sample_weight: Any, count: int, seed: int | None) -> _Local:
+    """A `seed` of None keeps the rows in order."""
+    data = inputs.table(X, y, sample_weight)
+    if seed is None:
+        rows = len(data.x) if np.ndim(sample_weight) == 0 else len(sample_weight)
+        weights = inputs.weights(1 if sample_weight is None else sample_weight, rows)
+        return _Local(data, _in_order(count, weights > 0))
+    if count > len(data.x):
+        raise InputError(f"{count} folds need at least {count} rows; there are {len(data.x)}")
+    return _Local(data, Folds(count, seed))
+
+
+def _remote(X: Any, y: Any, sample_weight: Any, count: int, seed: int | None) -> _Remote:
+    parts = splitting.partition(X, y, sample_weight)
+    if seed is not None:
+        return _Remote(parts, Folds(count, seed))
+    weighted = splitting.weighted_rows(parts)
+    starts = accumulate((int(marks.sum()) for marks in weighted.values()), initial=0)
+    by_part = dict(zip(weighted, starts, strict=False))
+    return _Remote(parts, _in_order(count, np.concatenate([*weighted.values()]), by_part))
 
 
 def _candidates(options: dict[str, Any]) -> list[Options]:
@@ -130,26 +170,51 @@ def _candidates(options: dict[str, Any]) -> list[Options]:
     ]
 
 
-def _fit_all(folds: _Local | _Remote, candidates: list[Options]) -> dict[tuple[int, int], Any]:
-    """The model of each candidate and fold. Candidates of one degree share their passes."""
-    models = {}
-    for degree in dict.fromkeys(options.degree for options in candidates):
-        chosen = {n: folds.choose(one) for n, one in enumerate(candidates) if one.degree == degree}
-        backend, solvers = next(iter(chosen.values()))[0], {solver for _, solver in chosen.values()}
+def _sources(
+    split: _Local | _Remote, backend: Backend, options: Options, solvers: set[str], lines: Any
+) -> Iterator[tuple[int, Source, Basis | None]]:
+    """Each fold's training rows. `lines` gives those of every fold without their powers."""
+    solver = min(solvers)
+    if not split.can_share(options.degree, solvers):
+        for fold in split.folds.filled():
+            yield fold, *placing.expanded(backend, split.without(fold), options, solver)
+    elif options.degree == 1:
+        yield from ((fold, source, None) for fold, source in lines().items())
+    else:
+        basis = placing.basis_of(next(iter(lines().values())), options, solver)
+        for fold, source in split.training(backend, basis.powers()).items():
+            if basis.suits(lines()[fold].moments()):
+                yield fold, source, basis
+            else:
+                yield fold, *placing.expanded(backend, split.without(fold), options, solver)
+
+
+def _fit_all(split: _Local | _Remote, candidates: list[Options]) -> dict[tuple[int, int], Any]:
+    """The model of each candidate and fold. Candidates with the same columns share their passes."""
+    models, groups = {}, defaultdict(list)
+    for n, options in enumerate(candidates):
+        backend, solver = split.choose(options)
+        groups[options.degree, kind_for(options, solver)].append((n, backend, solver))
+    lines = cache(lambda backend: split.training(backend, Powers(1)))
+    for group in groups.values():
+        (first, backend, _), solvers = group[0], {solver for _, _, solver in group}
         began = time.perf_counter()
         with backend.scope():
-            for fold, source in enumerate(folds.training(backend, degree, solvers)):
+            sources = _sources(split, backend, candidates[first], solvers, partial(lines, backend))
+            for fold, source, basis in sources:
                 inputs.require_one_target(source.targets)
-                for n, (_, solver) in chosen.items():
-                    models[n, fold] = model_of(Prepared(source, solver, candidates[n]).solve())
+                for n, _, solver in group:
+                    fit = Prepared(source, basis, solver, candidates[n]).solve()
+                    models[n, fold] = fit.equation
         choice.record(backend.name, solver, candidates[0].dtype, time.perf_counter() - began)
     return models
 
 
-def _summary(options: Options, tallies: list[Tally]) -> Candidate:
-    folds = [one.metrics() for one in tallies]
-    mse, rmse, mae, r2, _ = np.mean(folds, axis=0).tolist()
-    whole = reduce(Tally.merge, tallies).metrics()
+def _summary(options: Options, tallies: list[Tally | None]) -> Candidate:
+    """A fold whose rows all have no weight has no tally."""
+    folds = [one.metrics() if one else _NO_METRICS for one in tallies]
+    mse, rmse, mae, r2, _ = np.mean([fold for fold in folds if fold.rows], axis=0).tolist()
+    whole = reduce(Tally.merge, filter(None, tallies)).metrics()
     # A fold of one row has no R² of its own.
     mean = Metrics(mse, rmse, mae, whole.r2 if np.isnan(r2) else r2, whole.rows)
     return Candidate({name: getattr(options, name) for name in _CHOICES}, mean, folds)
@@ -169,23 +234,22 @@ def cross_validate(
     is tried. `seed` fixes the folds.
     """
     count, candidates = whole_number("folds", folds, 2), _candidates(options)
-    first, cut = candidates[0], (count, shuffle, candidates[0].seed)
+    first, cut = candidates[0], (count, candidates[0].seed if shuffle else None)
     with placing.cluster_for(X, first):
         if placing.needs_cluster(X, first):
-            split: _Local | _Remote = _Remote(splitting.partition(X, y, sample_weight), *cut)
+            split: _Local | _Remote = _remote(X, y, sample_weight, *cut)
             tallies = split.tallies(_fit_all(split, candidates))
         else:
-            data = inputs.table(X, y, sample_weight)
-            split = _Local(data, *cut)
+            split = local = _local(X, y, sample_weight, *cut)
             try:
                 tallies = split.tallies(_fit_all(split, candidates))
             except InputError:
-                inputs.require_finite(data)  # names the row by its place in the whole table
+                inputs.require_finite(local.data)  # names the row by its place in the whole table
                 raise
     summaries = [
-        _summary(one, [tallies[n, fold] for fold in range(count)])
+        _summary(one, [tallies.get((n, fold)) for fold in range(count)])
         for n, one in enumerate(candidates)
     ]
     # Ranked by the root, which stays in range where the MSE does not.
-    best = min(summaries, key=lambda one: np.hypot.reduce([fold.rmse for fold in one.folds]))
+    best = min(summaries, key=lambda one: np.hypot.reduce([f.rmse for f in one.folds if f.rows]))
     return CrossValidation(summaries, best)
