@@ -34,10 +34,10 @@ def _estimator(make: Callable[[int], Any]) -> FitFunction:
     return fit
 
 
-def _ordinary(module: str) -> Callable[[float, float], FitFunction]:
+def _ordinary(module: str, **options: Any) -> Callable[[float, float], FitFunction]:
     def build(l1: float, l2: float) -> FitFunction:
         model = import_module(module).LinearRegression
-        return _estimator(lambda rows: model())
+        return _estimator(lambda rows: model(**options))
 
     return build
 
@@ -114,6 +114,8 @@ def _torch(l1: float, l2: float, device: str = "cpu") -> FitFunction:
 
 PEERS = {
     "sklearn": Peer("sklearn", "scikit-learn", _ordinary("sklearn.linear_model")),
+    # Its default `tol` drops the directions whose singular values are under 1e-6 of the largest.
+    "sklearn-tol0": Peer("sklearn", "scikit-learn", _ordinary("sklearn.linear_model", tol=0.0)),
     "sklearn-ridge": Peer("sklearn", "scikit-learn", _ridge, "l2"),
     "sklearn-lasso": Peer(
         "sklearn", "scikit-learn", _sparse("sklearn.linear_model", **_TIGHT), "l1"
