@@ -4,7 +4,6 @@ Each section's table replaces the one of its name in the docs, unless `--dry` is
 """
 
 import argparse
-import re
 from pathlib import Path
 
 import cluster
@@ -12,6 +11,7 @@ import commands
 import doors
 import epochs
 import fits
+import pages
 
 DOCS = Path(__file__).resolve().parents[3] / "docs"
 SECTIONS = {
@@ -35,13 +35,13 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.sections) - set(SECTIONS | ON_REQUEST):
         parser.error(f"no such section: {', '.join(unknown)}")
-    for name in options.sections or SECTIONS:
+    # Found first, so that no table is measured only to have nowhere to go.
+    places = {name: pages.page_of(DOCS, name) for name in options.sections or SECTIONS}
+    for name, page in places.items():
         text = (SECTIONS | ON_REQUEST)[name]()
         print(f"## {name}\n\n{text}\n", flush=True)
-        place = re.compile(f"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)")
-        for page in [] if options.dry else DOCS.glob("*.md"):
-            before = page.read_text(encoding="utf-8")
-            page.write_text(place.sub(text + "\n", before), encoding="utf-8")
+        if not options.dry:
+            pages.write(page, name, text)
 
 
 if __name__ == "__main__":
