@@ -32,9 +32,7 @@ _THREAD_VARIABLES = (
     "NUMBA_NUM_THREADS",
     "PJRT_NPROC",
 )
-# Kills its process group when its input closes, as that does however the parent ends. A thread in
-# the worker could not do this while compiled code holds the interpreter's lock.
-_WATCHDOG = ["/bin/sh", "-c", "trap '' HUP; read line; kill -s KILL 0"]
+_KEEPER = str(Path(__file__).with_name("keeper.py"))
 _SERVE = "from linbench.bench.worker import serve; serve()"
 
 
@@ -67,17 +65,21 @@ class Worker:
         self.printed = 0  # bytes written to its standard output and error
         self._ready = False
         self._connection, theirs = Pipe()
-        self._watchdog = subprocess.Popen(_WATCHDOG, stdin=subprocess.PIPE, process_group=0)
-        with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-u", "-c", _SERVE, str(theirs.fileno())],
-                stdin=subprocess.DEVNULL,
+        command = [sys.executable, "-P", "-u", "-c", _SERVE, str(theirs.fileno())]
+        reports, report_end = os.pipe()
+        self._reports = os.fdopen(reports)
+        with theirs, os.fdopen(report_end, "w"):
+            self._keeper: Any = subprocess.Popen(
+                [sys.executable, "-P", _KEEPER, str(report_end), *command],
+                stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
-                pass_fds=[theirs.fileno()],
-                process_group=self._watchdog.pid,
+                pass_fds=[theirs.fileno(), report_end],
+                process_group=0,
                 env={**os.environ, **limits, **(env or {})},
             )
+        self._pid = self._keepers_number()
+        self._return_code: int | None = None
         threading.Thread(target=self._drain, daemon=True).start()
 
     def __enter__(self) -> Self:
@@ -88,11 +90,11 @@ class Worker:
 
     @property
     def alive(self) -> bool:
-        return self._process.poll() is None
+        return self._keeper.poll() is None
 
     def call(self, function: Callable[..., Result], *arguments: Any, timeout: float) -> Result:
         """`function(*arguments)`, or a WorkerError. The interpreter's start is not in `timeout`."""
-        self._process.send_signal(signal.SIGCONT)
+        self._signal(signal.SIGCONT)
         try:
             if not self._ready:
                 self._ready = self._receive(START_SECONDS)
@@ -106,16 +108,29 @@ class Worker:
 
     def pause(self) -> None:
         """Freeze the worker until its next call, so that its threads take no one else's time."""
-        self._process.send_signal(signal.SIGSTOP)
+        self._signal(signal.SIGSTOP)
 
     def close(self) -> None:
-        if self._watchdog.returncode is None:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._watchdog.pid, signal.SIGKILL)
-            self._watchdog.communicate()
-        self._process.kill()
-        self._process.wait()
+        self._keeper.stdin.close()
+        if self._return_code is None:
+            self._return_code = self._keepers_number()
+            if self._return_code is None:  # the keeper itself was killed
+                self._return_code = self._keeper.wait()
+                if self._pid:
+                    with suppress(ProcessLookupError, PermissionError):
+                        os.killpg(self._pid, signal.SIGKILL)
+        self._keeper.wait()
+        self._reports.close()
         self._connection.close()
+
+    def _keepers_number(self) -> int | None:
+        line = self._reports.readline()
+        return int(line) if line else None
+
+    def _signal(self, number: int) -> None:
+        if self._pid and self.alive:
+            with suppress(ProcessLookupError):
+                os.kill(self._pid, number)
 
     def _receive(self, timeout: float) -> Any:
         deadline = time.monotonic() + timeout
@@ -130,9 +145,9 @@ class Worker:
 
     def _cause_of_death(self) -> str:
         with suppress(subprocess.TimeoutExpired):
-            self._process.wait(5)
+            self._keeper.wait(5)
         self.close()
-        code = self._process.returncode
+        code = self._return_code or 0
         if code == -signal.SIGKILL:
             return "killed by SIGKILL, which is how the system ends a process that is out of memory"
         if code < 0:
@@ -140,8 +155,7 @@ class Worker:
         return f"ended the interpreter with exit status {code}"
 
     def _drain(self) -> None:
-        assert self._process.stdout is not None
-        with self._process.stdout as output:
+        with self._keeper.stdout as output:
             while chunk := os.read(output.fileno(), 1 << 16):
                 self.printed += len(chunk)
 

@@ -1,5 +1,7 @@
 import ctypes
 import os
+import signal
+import subprocess
 import sys
 import time
 
@@ -42,3 +44,38 @@ def test_a_timeout_ends_the_worker_and_its_children():
         assert not worker.alive
         _, left = psutil.wait_procs([process], timeout=3)
         assert all(one.status() == psutil.STATUS_ZOMBIE for one in left)
+
+
+# Leaves a process whose parent has gone, in a session of its own and with no environment.
+DAEMON = "setsid env -i sh -c 'sleep 600 >/dev/null 2>&1 & echo $!'"
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux hands over orphans")
+
+
+@on_linux
+@pytest.mark.parametrize("ending", ["close", "crash", "kill its group"])
+def test_a_daemon_ends_with_its_worker(ending):
+    with Worker() as worker:
+        daemon = psutil.Process(int(worker.call(subprocess.getoutput, DAEMON, timeout=30)))
+        assert daemon.is_running()
+        if ending != "close":
+            fatal = (os._exit, 1) if ending == "crash" else (os.killpg, 0, signal.SIGKILL)
+            with pytest.raises(Crashed):
+                worker.call(*fatal, timeout=30)
+    assert not daemon.is_running()
+
+
+@on_linux
+def test_a_daemon_ends_when_linbench_is_killed():
+    script = f"""
+import subprocess, time
+from linbench.bench.worker import Worker
+worker = Worker()
+daemon = worker.call(subprocess.getoutput, {DAEMON!r}, timeout=30)
+worker.pause()
+print(daemon, flush=True)
+time.sleep(600)
+"""
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as parent:
+        daemon = psutil.Process(int(parent.stdout.readline()))
+        parent.kill()
+    assert psutil.wait_procs([daemon], timeout=20)[1] == []
