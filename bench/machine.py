@@ -120,7 +120,8 @@ def measure(device: str) -> Machine:
 
 def identity(machine: Machine) -> tuple[object, ...]:
     """What must not change within a session."""
-    return machine.system, machine.cores, {key: one.name for key, one in machine.devices.items()}
+    devices = {key: (one.name, set(one.flops_per_second)) for key, one in machine.devices.items()}
+    return machine.system, machine.cores, devices
 
 
 def reset_peak_memory() -> int:

@@ -170,7 +170,8 @@ def _cost(batch: list[Job]) -> float:
     """About how long these cells took in their last process."""
     last = [process for job in batch for process in job.cell.processes[-1:]]
     imports = {job.implementation: job.cell.import_seconds or 0 for job in batch}
-    return sum(imports.values()) + sum(sum(map(sum, one.rounds)) + one.rounds[0][0] for one in last)
+    calls = sum(sum(map(sum, one.rounds)) + one.rounds[0][0] for one in last if one.rounds)
+    return sum(imports.values()) + calls
 
 
 def _batches(jobs: list[Job]) -> Iterator[list[Job]]:

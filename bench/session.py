@@ -6,11 +6,16 @@ they do not know. Anything else needs a new version and a reader for this one.
 
 import json
 import os
+import sys
 from dataclasses import asdict, dataclass, field, fields
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+
+from annotated_types import Interval, Len
 
 from linbench.backends.errors import InputError
+from linbench.bench.session_checks import faults
 from linbench.model.files import replacing
 
 if TYPE_CHECKING:
@@ -27,6 +32,13 @@ FLAGS = {
     "predictions": "theta is not unique or not determined here, so predictions were compared",
     "printed": "wrote to the terminal while it ran",
 }
+
+# The bounds are far beyond any measurement, and keep ratios and logarithms of these finite.
+Count = Annotated[int, Interval(ge=0, le=10**30)]
+Size = Annotated[int, Interval(ge=1, le=10**18)]
+Amount = Annotated[float, Interval(ge=0, le=1e30)]
+Positive = Annotated[float, Interval(ge=1e-30, le=1e30)]
+Error = Annotated[float, Interval(ge=0, le=sys.float_info.max)]
 
 
 class CellKey(NamedTuple):
@@ -48,11 +60,12 @@ class CellKey(NamedTuple):
 class Process:
     """What one worker process measured of one cell."""
 
-    index: int  # the pass over the session; processes of one index ran interleaved
-    rounds: list[list[float]] = field(default_factory=list)  # seconds of each warm call, by round
-    import_seconds: float | None = None
-    transfer_seconds: float | None = None  # moving and standardising; `epochs` mode only
-    first_call_seconds: float | None = None  # includes any compilation
+    index: Count  # the pass over the session; processes of one index ran interleaved
+    # The seconds of each warm call, by round.
+    rounds: list[Annotated[list[Positive], Len(1)]] = field(default_factory=list)
+    import_seconds: Amount | None = None
+    transfer_seconds: Amount | None = None  # moving and standardising; `epochs` mode only
+    first_call_seconds: Amount | None = None  # includes any compilation
     finished: bool = True
 
 
@@ -61,35 +74,38 @@ class Cell:
     """One implementation, solver, dtype, dataset and mode. Times are in seconds."""
 
     dataset: str  # "synthetic", "diabetes" or a file's name
-    rows: int
-    features: int
+    rows: Size
+    features: Size
     backend: str  # a backend, a peer or a contender's function
     solver: str  # "own" for contenders and for peers other than the stochastic one
     mode: str  # "epochs" or "converge"
     kind: str = "backend"  # "backend", "peer" or "contender"
     dtype: str = "float64"
     device: str = "cpu"
-    threads: int = 1
-    workers: int | None = None  # dask only
+    threads: Size = 1
+    workers: Size | None = None  # dask only
     status: str = "skipped"  # or "ok", "wrong", "diverged", "failed" or "timeout"
     reason: str = ""
     flags: list[str] = field(default_factory=list)
     accuracy: str = ""  # only cells with the same label are ranked together
-    theta_error: float | None = None  # the worst of all calls; None if there was no finite theta
-    tolerance: float | None = None
-    epochs: int | None = None
-    seconds: float | None = None  # the median warm call; None unless the status is "ok"
-    seconds_low: float | None = None  # with seconds_high, the interval of `ranking.estimate`
-    seconds_high: float | None = None
-    import_seconds: float | None = None
-    transfer_seconds: float | None = None
-    first_call_seconds: float | None = None  # in the first process, with caches as they were found
-    peak_bytes: int | None = None  # the worker's peak resident memory, libraries and data included
-    baseline_bytes: int | None = None  # its resident memory just before the cell
-    peak_device_bytes: int | None = None
-    least_bytes: int | None = None  # what any implementation must read in one call
-    least_flops: int | None = None
-    trace: list[list[float]] = field(default_factory=list)  # [seconds, epoch, theta_error] points
+    theta_error: Error | None = None  # the worst of all calls; None if there was no finite theta
+    tolerance: Error | None = None
+    epochs: Count | None = None
+    seconds: Positive | None = None  # the median warm call; None unless the status is "ok"
+    seconds_low: Positive | None = None  # with seconds_high, the interval of `ranking.estimate`
+    seconds_high: Positive | None = None
+    import_seconds: Amount | None = None
+    transfer_seconds: Amount | None = None
+    first_call_seconds: Amount | None = None  # in the first process, with caches as they were found
+    peak_bytes: Count | None = (
+        None  # the worker's peak resident memory, libraries and data included
+    )
+    baseline_bytes: Count | None = None  # its resident memory just before the cell
+    peak_device_bytes: Count | None = None
+    least_bytes: Count | None = None  # what any implementation must read in one call
+    least_flops: Count | None = None
+    # Points of [seconds, epoch, theta_error].
+    trace: list[Annotated[list[Count | Error], Len(3, 3)]] = field(default_factory=list)
     processes: list[Process] = field(default_factory=list)
 
     @property
@@ -112,10 +128,10 @@ class Device:
     """A processor and its measured limits."""
 
     name: str
-    memory_bytes: int | None = None
-    cache_bytes: int | None = None
-    read_bytes_per_second: float | None = None
-    flops_per_second: dict[str, float] = field(default_factory=dict)  # by dtype
+    memory_bytes: Count | None = None
+    cache_bytes: Count | None = None
+    read_bytes_per_second: Positive | None = None
+    flops_per_second: dict[str, Positive] = field(default_factory=dict)  # by dtype
 
 
 @dataclass
@@ -123,7 +139,7 @@ class Machine:
     """The hardware, with nothing that names its owner."""
 
     system: str
-    cores: int
+    cores: Size
     devices: dict[str, Device]  # "cpu", and each CUDA device under the name its cells use
 
 
@@ -137,34 +153,33 @@ class Session:
     fingerprints: dict[str, str] = field(default_factory=dict)  # hashes of the code and the data
     cells: list[Cell] = field(default_factory=list)
     pending: list[Cell] = field(default_factory=list)  # planned, with nothing measured yet
-    passes: int = 0  # completed passes, each with fresh worker processes
+    passes: Count = 0  # completed passes, each with fresh worker processes
     finished: bool = True
-    elapsed_seconds: float = 0.0
-    noise: float | None = None  # the typical relative spread between a cell's rounds
+    elapsed_seconds: Amount = 0.0
+    noise: Amount | None = None  # the typical relative spread between a cell's rounds
     noisy: bool = False  # too noisy to rank on
     name: str = ""  # the folder's name; not stored
 
 
-def _record(kind: Any, data: dict[str, Any], **nested: Any) -> Any:
-    known = {item.name for item in fields(kind)}
-    return kind(**{name: value for name, value in data.items() if name in known} | nested)
+@cache
+def _validator() -> Any:
+    from pydantic import TypeAdapter
 
-
-def _cell(data: dict[str, Any]) -> Cell:
-    processes = [_record(Process, process) for process in data.get("processes", [])]
-    return _record(Cell, data, processes=processes)
+    return TypeAdapter(Session)
 
 
 def _session(data: dict[str, Any], name: str) -> Session:
-    devices = {key: _record(Device, value) for key, value in data["machine"]["devices"].items()}
-    return _record(
-        Session,
-        data,
-        machine=_record(Machine, data["machine"], devices=devices),
-        cells=[_cell(cell) for cell in data["cells"]],
-        pending=[_cell(cell) for cell in data.get("pending", [])],
-        name=name,
-    )
+    """Raises ValueError, which says what is wrong and where."""
+    from pydantic import ValidationError
+
+    try:
+        session = _validator().validate_python(data | {"name": name, "cells": data.get("cells")})
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise ValueError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+    if fault := next(faults(session), None):
+        raise ValueError(fault)
+    return session
 
 
 def read_session(folder: str | os.PathLike[str]) -> Session:
@@ -178,8 +193,12 @@ def read_session(folder: str | os.PathLike[str]) -> Session:
         if data["format"] == FORMAT and data["version"] == VERSION:
             return _session(data, path.resolve().parent.name)
         found = f"{data['format']} version {data['version']}"
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise InputError(f"{path} is damaged or is not a session: {error!r}") from None
+    except (KeyError, TypeError):
+        raise InputError(
+            f"{path} is damaged or is not a session: it names no format and version"
+        ) from None
+    except (ValueError, RecursionError, OSError) as error:
+        raise InputError(f"{path} is damaged or is not a session: {error}") from None
     raise InputError(f"{path} is {found}, but this linbench reads {FORMAT} version {VERSION}")
 
 
@@ -193,6 +212,11 @@ def write_session(session: Session, folder: Path) -> None:
         file.write(f"{text}\n".encode())
 
 
+def _storable(value: Any) -> Any:
+    """pandas takes no text that is not UTF-8, as a file's name may be."""
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value
+
+
 def load(session_folder: str | os.PathLike[str]) -> "pd.DataFrame":
     """One row per cell. `attrs` holds the machine, versions, commit and the number still to run."""
     import pandas as pd
@@ -200,7 +224,7 @@ def load(session_folder: str | os.PathLike[str]) -> "pd.DataFrame":
     session = read_session(session_folder)
     names = [item.name for item in fields(Cell) if item.name != "processes"]
     rows = [
-        [*(getattr(cell, name) for name in names), len(cell.processes), cell.samples]
+        [*(_storable(getattr(cell, name)) for name in names), len(cell.processes), cell.samples]
         for cell in session.cells
     ]
     table = pd.DataFrame(rows, columns=[*names, "processes", "samples"])

@@ -149,8 +149,10 @@ def _typed(name: str, value: Any, kind: Any) -> Any:
         return list(dict.fromkeys(_typed(name, item, get_args(kind)[0]) for item in items))
     if kind is int and isinstance(value, str) and value.isdecimal():
         return int(value)
-    if type(value) is kind or (kind is float and type(value) is int):
-        return kind(value)
+    if kind is float and type(value) is int:
+        return float(str(value))  # infinity, where `float` of the number would raise
+    if type(value) is kind:
+        return value
     expected = {int: "a whole number", float: "a number", str: "text", bool: "true or false"}
     raise InputError(f"{name} must be {expected[kind]}, not {value!r}")
 

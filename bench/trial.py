@@ -73,8 +73,9 @@ class Trial:
         cell.seconds, cell.seconds_low, cell.seconds_high = ranking.estimate(cell.processes)
         cell.first_call_seconds = cell.processes[0].first_call_seconds
         for name in ("import_seconds", "transfer_seconds"):
-            if getattr(process, name) is not None:
-                setattr(cell, name, median(getattr(one, name) for one in cell.processes))
+            times = [getattr(one, name) for one in cell.processes]
+            if known := [seconds for seconds in times if seconds is not None]:
+                setattr(cell, name, median(known))
         plausibility.review(cell, self.machine)
         spent, rounds = sum(map(sum, process.rounds)), len(process.rounds)
         if rounds >= ROUNDS or (rounds >= _FEWEST_ROUNDS and spent >= _ENOUGH_SECONDS):

@@ -24,7 +24,7 @@ def print_session(session: Session) -> None:
         print(printable(title))
         print(*(f"  {line}" for line in aligned([_HEADINGS, *_rows(cells, threads)])), "", sep="\n")
     flags = sorted({flag for cell in session.cells for flag in cell.flags} - {"impossible"})
-    legend = [f"{flag}: {FLAGS[flag]}." for flag in flags]
+    legend = [f"{flag}: {FLAGS[flag]}." for flag in flags if flag in FLAGS]
     for line in [*legend, *[""] * bool(legend), *verdict(session)]:
         print(printable(line))
 
@@ -49,7 +49,7 @@ def _rows(cells: list[Cell], threads: bool) -> list[list[str]]:
                 f"{duration(low)} - {duration(high)}",
                 duration(cell.first_call_seconds or 0),
                 memory(cell.peak_device_bytes or cell.peak_bytes or 0),
-                f"{cell.theta_error:.0e}",
+                "" if cell.theta_error is None else f"{cell.theta_error:.0e}",
                 ", ".join(cell.flags),
             ]
         )
