@@ -2,16 +2,21 @@
 
 import operator
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 
+from linbench.backends import forks
 from linbench.backends.base import Backend
 from linbench.backends.data import Array, Data, Design, Frame, Layout, Native, Pair
 from linbench.backends.extended import add_up, two_sum
 from linbench.backends.sliced import SlicedMatrix, exact_product
-from linbench.backends.solvers.state import Run, State, moved
+from linbench.backends.solvers.state import Method, Plan, Run, State, moved
 from linbench.backends.trees import merge_as_tree, stack_triangles
+
+# The most multiplications in one block's Gram matrix: Ctrl-C is heard between blocks.
+_BLOCK_PRODUCTS = 2**34
 
 
 class ArrayBackend(Backend):
@@ -24,21 +29,38 @@ class ArrayBackend(Backend):
     xp: Any
     block_elements = 2**16
 
+    def scope(self) -> AbstractContextManager[Any]:
+        return forks.PutOff()
+
+    def advance(self, method: Method, design: Native, plan: Plan, state: State) -> State:
+        # From its end forks are allowed again, as the caller's callback comes between stretches.
+        with forks.PutOff():
+            return super().advance(method, design, plan, state)
+
     def cast(self, array: Native, dtype: str) -> Native:
         return array.astype(dtype, copy=False)
 
     def kernel(self, method: Callable[..., Any], *static: int) -> Callable[..., Any]:
-        """`method`, compiled if the library compiles; `static` lists its non-array arguments."""
+        """`method`, compiled if the library compiles; `static` lists its non-array arguments.
+
+        All work on arrays with the data's row count goes through here.
+        """
         return method
 
-    def _blocks(self, data: Data, most_rows: int = 2**30) -> Iterator[Data]:
+    def _blocks(self, data: Data, most_rows: int = 2**30, least_rows: int = 0) -> Iterator[Data]:
         rows, features = data.x.shape
-        step = min(max(self.block_elements // (features + 2), 4 * features, 256), most_rows)
+        step = min(max(self.block_elements // (features + 2), least_rows, 256), most_rows)
         if rows <= step:
             yield data
             return
         for start in range(0, rows, step):
-            yield data.take(slice(start, start + step))
+            block = self.kernel(self.rows_of, 2)(data, start, min(step, rows - start))
+            if self.device == "cpu":
+                self.wait(block)  # or JAX queues work that goes on after Ctrl-C
+            yield block
+
+    def rows_of(self, data: Data, start: int, count: int) -> Data:
+        return data.take(slice(start, start + count))
 
     def _on_device(self, *arrays: Array) -> tuple[Native, ...]:
         return tuple(self.to_device(array) for array in arrays)
@@ -83,7 +105,11 @@ class ArrayBackend(Backend):
 
     def gram(self, data: Data, frame: Frame, single: bool) -> Array:
         kernel, padded = self.kernel(self._block_gram, 3), self._padded(frame)
-        grams = (kernel(block, *padded, single) for block in self._blocks(data))
+        features = data.x.shape[1]
+        # Tall blocks repay the adding of their matrices.
+        least_rows = min(4 * features, _BLOCK_PRODUCTS // features**2)
+        blocks = self._blocks(data, least_rows=least_rows)
+        grams = (kernel(block, *padded, single) for block in blocks)
         return self.to_host(merge_as_tree(operator.add, grams))
 
     def _block_margins(self, block: Data, scale: Native, shift: Native) -> Native:
@@ -105,7 +131,7 @@ class ArrayBackend(Backend):
     def triangle(self, data: Data, frame: Frame) -> Array:
         kernel, padded = self.kernel(self._block_triangle), self._padded(frame)
         # GPU libraries fail to factorise very tall blocks.
-        blocks = self._blocks(data, 2**20)
+        blocks = self._blocks(data, 2**20, 4 * data.x.shape[1])
         return stack_triangles(self.to_host(kernel(block, *padded)) for block in blocks)
 
     def _block_product(self, block: Data, scale: Native, shift: Native, vector: Pair) -> Pair:
@@ -157,7 +183,7 @@ class ArrayBackend(Backend):
         numbers = self._padded(layout.frame)
         numbers += self._on_device(offset[:, None], layout.root_weight * gain[:, None])
         if layout.order is not None:
-            data = data.take(self.to_device(layout.order))
+            data = self.kernel(Data.take)(data, self.to_device(layout.order))
         kernel = self.kernel(self._block_design, 2, 3)
         return (kernel(b, numbers, layout.intercept, layout.dtype) for b in self._blocks(data))
 
@@ -165,8 +191,11 @@ class ArrayBackend(Backend):
         blocks, rows, size = self.standardised_blocks(data, layout), len(data.x), layout.batch_size
         x, y = self.join(blocks, -(-rows // size) * size, layout.walk == "batches")
         if layout.walk == "batches":
-            x, y = x.reshape(-1, size, x.shape[1]), y.reshape(-1, size)
+            x, y = self.kernel(self._in_batches, 2)(x, y, size)
         return Design(x, y, rows)
+
+    def _in_batches(self, x: Native, y: Native, size: int) -> tuple[Native, Native]:
+        return x.reshape(-1, size, x.shape[1]), y.reshape(-1, size)
 
     def square(self, matrix: Array, target: Array, dtype: str) -> Design:
         return Design(self.vector(matrix, dtype), self.vector(target, dtype), len(target))
@@ -186,8 +215,11 @@ class ArrayBackend(Backend):
     def batch_gradient(self, design: Design, index: Any, theta: Native, out: Native) -> Native:
         return self.mean_gradient(design.x[index], design.y[index], design.y.shape[1], theta)[0]
 
+    def _heaviest_row(self, x: Native) -> Native:
+        return self.xp.einsum("brc,brc->br", x, x).max()
+
     def heaviest_row(self, design: Design) -> float:
-        return float(self.xp.einsum("brc,brc->br", design.x, design.x).max())
+        return float(self.kernel(self._heaviest_row)(design.x))
 
     def residual(self, design: Design, theta: Native, out: Native) -> Native:
         return theta @ design.x - design.y

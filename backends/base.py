@@ -12,7 +12,7 @@ from linbench.backends.registry import SOLVERS
 from linbench.backends.solvers import control, driver
 from linbench.backends.solvers.state import Method, Plan, Run, State
 
-_SAMPLE_ROWS = 64
+SAMPLE_ROWS = 64
 
 
 class Backend(ABC):
@@ -82,7 +82,7 @@ class Backend(ABC):
 
     def guess_frame(self, data: Data) -> Frame:
         """A frame from a few rows. The solver checks it, and surveys all rows if it is poor."""
-        step = len(data.x) // _SAMPLE_ROWS + 1
+        step = len(data.x) // SAMPLE_ROWS + 1
         return self.frame_of(self.to_host(data.x[::step]), self.to_host(data.y[::step]))
 
     def frame_of(self, x: Array, y: Array) -> Frame:

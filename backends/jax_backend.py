@@ -1,17 +1,37 @@
 """JAX: gradients from autograd, and the whole loop compiled as one XLA program."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from linbench.backends import forks
 from linbench.backends.array_backend import ArrayBackend
-from linbench.backends.data import Design, Native
+from linbench.backends.base import SAMPLE_ROWS, Backend
+from linbench.backends.data import Data, Design, Frame, Native
+from linbench.backends.errors import InputError
 from linbench.backends.solvers.state import Method, Plan, Run, State
+
+# Compiled programs kept, of a few MB each. A fit takes about six.
+_MOST_PROGRAMS = 48
+_IMPORTED_BY = os.getpid()
+
+
+@lru_cache(_MOST_PROGRAMS)
+def _program(function: Callable[..., Any], static: tuple[int, ...], shapes: Any) -> Any:
+    """JAX keeps a function's code for every shape while it lives, so each shape gets its own."""
+    return jax.jit(partial(function), static_argnums=static)
+
+
+def _run(function: Callable[..., Any], static: tuple[int, ...], *arguments: Any) -> Any:
+    shapes = [leaf.shape for leaf in jax.tree.leaves(arguments) if getattr(leaf, "ndim", 0)]
+    fixed = [arguments[position] for position in static]
+    return _program(function, static, (*shapes, *fixed))(*arguments)
 
 
 def _gpus() -> list[Any]:
@@ -37,7 +57,6 @@ class JaxBackend(ArrayBackend):
         super().__init__(device)
         self.place = jax.devices("cpu")[0] if device == "cpu" else _gpus()[int(device[5:])]
         self.block_elements = 2**20 if device == "cpu" else 2**25
-        self._kernels: dict[str, Callable[..., Any]] = {}
 
     @classmethod
     def version(cls) -> str:
@@ -49,8 +68,14 @@ class JaxBackend(ArrayBackend):
 
     @contextmanager
     def scope(self) -> Iterator[None]:
+        if os.getpid() != _IMPORTED_BY:
+            raise InputError(
+                "JAX hangs in a process forked from one that has used it; "
+                'start processes with the "spawn" method, or use another backend'
+            )
         # Left alone, JAX turns float64 into float32, and float32 products on a GPU into TF32.
         with (
+            super().scope(),
             jax.enable_x64(True),
             jax.default_matmul_precision("highest"),
             jax.default_device(self.place),
@@ -76,16 +101,22 @@ class JaxBackend(ArrayBackend):
         jax.block_until_ready(design)
 
     def kernel(self, method: Callable[..., Any], *static: int) -> Callable[..., Any]:
-        if method.__name__ not in self._kernels:
-            self._kernels[method.__name__] = jax.jit(method, static_argnums=static)
-        return self._kernels[method.__name__]
+        return partial(_run, method, static)
+
+    def rows_of(self, data: Data, start: int, count: int) -> Data:
+        return jax.tree.map(lambda part: jax.lax.dynamic_slice_in_dim(part, start, count), data)
+
+    def guess_frame(self, data: Data) -> Frame:
+        sample = self.kernel(_every, 1)(data, len(data.x) // SAMPLE_ROWS + 1)
+        return self.frame_of(self.to_host(sample.x), self.to_host(sample.y))
 
     def join(self, blocks: Iterator[Native], rows: int, by_rows: bool) -> tuple[Native, Native]:
-        return _join(list(blocks), rows, by_rows)
+        return self.kernel(_join, 1, 2)(list(blocks), rows, by_rows)
 
     def advance(self, method: Method, design: Design, plan: Plan, state: State) -> State:
         # The data is an argument: XLA would fold a captured array into a constant.
-        return self.kernel(super().advance, 0)(method, design, plan, state)
+        forks.allow()
+        return self.kernel(Backend.advance, 0, 1)(self, method, design, plan, state)
 
     def mean_gradient(self, x: Native, y: Native, rows: Any, theta: Native) -> tuple[Native, Any]:
         return _autograd(lambda theta: x @ theta, y, rows, theta)
@@ -114,7 +145,10 @@ class JaxBackend(ArrayBackend):
         return State(*jax.lax.fori_loop(0, count, partial(step, run), state))
 
 
-@partial(jax.jit, static_argnums=(1, 2))
+def _every(data: Data, step: int) -> Data:
+    return data.take(slice(None, None, step))
+
+
 def _join(blocks: list[Native], rows: int, by_rows: bool) -> tuple[Native, Native]:
     joined = jnp.concatenate(blocks, axis=1)
     joined = jnp.pad(joined, ((0, 0), (0, rows - joined.shape[1])))

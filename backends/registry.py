@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, NamedTuple
 
+from linbench.backends import forks
 from linbench.backends.errors import InputError
 
 if TYPE_CHECKING:
@@ -79,7 +80,10 @@ def _backend_class(name: str) -> "type[Backend]":
     if reason := missing(name):
         raise InputError(f"backend {name!r} cannot be used: {reason}")
     try:
-        found: type[Backend] = resolve_name(_entry(name).target)
+        with forks.importing:
+            found: type[Backend] = resolve_name(_entry(name).target)
+    except InputError as error:
+        raise InputError(f"backend {name!r} cannot be used: {error}") from None
     except Exception as error:  # a broken library or plug-in can raise anything
         raise InputError(f"backend {name!r} failed to load: {error!r}") from error
     return found

@@ -1,15 +1,15 @@
 """Caps on threads: a caller's on linbench's own kernels, and linbench's on LAPACK."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
+from linbench.backends import forks
+
 # Below these sizes LAPACK starts no threads, and above them its threads repay their cost.
 _LAPACK_ALONE = range(48, 2000)
-_lapack_lock = threading.RLock()
 
 # It holds for one thread of control.
 current: ContextVar[int] = ContextVar("most_threads", default=2**30)
@@ -34,7 +34,7 @@ def _libraries() -> Any:
 @contextmanager
 def _one_thread() -> Iterator[None]:
     # The limit is the whole process's, so two callers must not restore it out of turn.
-    with _lapack_lock, _libraries().limit(limits=1):
+    with forks.limiting_blas, _libraries().limit(limits=1):
         yield
 
 

@@ -1,5 +1,6 @@
 """PyTorch: gradients from autograd. On a GPU the loop replays as a CUDA graph."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -20,28 +21,42 @@ class _FullPrecision:
     """
 
     def __init__(self, matmul: Any) -> None:
-        self.matmul, self.lock, self.users = matmul, threading.Lock(), 0
+        self.matmul, self.lock = matmul, threading.Lock()
+        self.users: list[int] = []
         self.chosen: str | None = None
 
     def __enter__(self) -> None:
         with self.lock:
             if self.matmul.fp32_precision not in ("none", "ieee"):
                 self.chosen, self.matmul.fp32_precision = self.matmul.fp32_precision, "ieee"
-            self.users += 1
+            self.users.append(threading.get_ident())
 
     def __exit__(self, *_: object) -> None:
         with self.lock:
-            self.users -= 1
-            if self.chosen and not self.users:
-                # "none" inherits from `torch.backends`, which may be where the caller set it.
-                self.matmul.fp32_precision = "none"
-                if self.matmul.fp32_precision != self.chosen:
-                    self.matmul.fp32_precision = self.chosen
-                self.chosen = None
+            self.users.remove(threading.get_ident())
+            self._restore_if_unused()
+
+    def forget_other_threads(self) -> None:
+        self.lock = threading.Lock()
+        self.users = [user for user in self.users if user == threading.get_ident()]
+        self._restore_if_unused()
+
+    def _restore_if_unused(self) -> None:
+        if self.chosen and not self.users:
+            # "none" inherits from `torch.backends`, which may be where the caller set it.
+            self.matmul.fp32_precision = "none"
+            if self.matmul.fp32_precision != self.chosen:
+                self.matmul.fp32_precision = self.chosen
+            self.chosen = None
 
 
 _GPU_PRECISION = _FullPrecision(torch.backends.cuda.matmul)
 _CPU_PRECISION = _FullPrecision(torch.backends.mkldnn.matmul)
+_IMPORTED_BY = os.getpid()
+
+if hasattr(os, "register_at_fork"):
+    for _precision in _GPU_PRECISION, _CPU_PRECISION:
+        os.register_at_fork(after_in_child=_precision.forget_other_threads)
 
 
 class TorchBackend(ArrayBackend):
@@ -67,6 +82,11 @@ class TorchBackend(ArrayBackend):
     @contextmanager
     def scope(self) -> Iterator[None]:
         with ExitStack() as stack:
+            stack.enter_context(super().scope())
+            if os.getpid() != _IMPORTED_BY:
+                # After a fork, OpenMP would wait for ever for the parent's threads.
+                stack.callback(torch.set_num_threads, torch.get_num_threads())
+                torch.set_num_threads(1)
             # Autograd must work even where the caller has turned it off.
             stack.enter_context(torch.inference_mode(False))
             stack.enter_context(torch.enable_grad())

@@ -7,6 +7,7 @@ import numba
 import numpy as np
 from numba import types
 
+from linbench.backends import forks
 from linbench.backends.data import Array, Data, Design, Frame, Layout, Native, Pair
 from linbench.backends.extended import add_up
 from linbench.backends.numba_backend import arranging, gram, host, loop, passes, simd, threads
@@ -22,6 +23,8 @@ from linbench.backends.trees import merge_as_tree
 _PASS_ELEMENTS, _EPOCH_ELEMENTS = 150_000, 25_000
 _SPACING = 17
 _PART_ROWS = 16_384
+# The most that one call of a kernel reads, or multiplies for a Gram matrix: a fraction of a second.
+_CALL_ELEMENTS, _CALL_PRODUCTS = 2**24, 2**32
 _NO_WEIGHTS, _NO_LOW = np.zeros(0), np.zeros((0, 0))
 _DOUBLE, _SINGLE = np.zeros(0), np.zeros(0, dtype=np.float32)
 
@@ -37,7 +40,12 @@ _kernels: dict[tuple[Any, ...], Any] = {}
 
 
 def _run_pass(
-    kernel: Any, data: Data, arguments: tuple[Any, ...], parts: int, variant: Any = None
+    kernel: Any,
+    data: Data,
+    arguments: tuple[Any, ...],
+    parts: int,
+    variant: Any = None,
+    least_calls: int = 1,
 ) -> None:
     """`variant` must tell apart the calls whose `arguments` differ in type."""
     x, y, weights, low = data
@@ -47,12 +55,23 @@ def _run_pass(
         _kernels[key] = compile_entry(kernel, (_signature_of_data(x.dtype, y.dtype), *rest))
     rows = x, y, _NO_WEIGHTS if weights is None else weights, _NO_LOW if low is None else low
     count = min(parts, threads.count(x.size + y.size, _PASS_ELEMENTS))
-    threads.share(partial(_kernels[key], rows, *arguments), parts, count)
+    threads.share(
+        partial(_kernels[key], rows, *arguments),
+        parts,
+        count,
+        max(least_calls, x.size // _CALL_ELEMENTS),
+    )
 
 
 def _parts(data: Data) -> int:
     rows = len(data.x)
     return max(1, min(rows // 64, data.x.size // _PASS_ELEMENTS), rows // _PART_ROWS)
+
+
+def _slabs(data: Data, rows: int) -> list[Data]:
+    if len(data.x) <= rows:
+        return [data]
+    return [data.take(slice(start, start + rows)) for start in range(0, len(data.x), rows)]
 
 
 def _tile_height(rows: int, columns: int, least: int) -> int:
@@ -104,7 +123,9 @@ class NumbaBackend(NumpyBackend):
         grams = np.zeros((parts, width, width))
         least = (512 if width <= gram.NARROW else 2048) // like.itemsize
         height = _tile_height(rows, width, least)
-        _run_pass(gram.gram_parts, data, (*frame, like, height, grams), parts, single)
+        for slab in _slabs(data, parts * max(_CALL_PRODUCTS // width**2 // height, 1) * height):
+            calls = len(slab.x) * width**2 // _CALL_PRODUCTS
+            _run_pass(gram.gram_parts, slab, (*frame, like, height, grams), parts, single, calls)
         return self.compile(gram.gather_gram)(grams, columns)
 
     def gram_product(self, data: Data, frame: Frame, vector: Pair, exact: bool) -> Pair:
@@ -156,4 +177,5 @@ class NumbaBackend(NumpyBackend):
         return float(np.einsum("rc,rc->r", x, x).max())
 
     def advance(self, method: Method, design: Native, plan: Plan, state: State) -> State:
+        forks.allow()  # the loop calls no library
         return loop.advance(method, design, plan, state)

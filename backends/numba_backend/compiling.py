@@ -1,14 +1,25 @@
 """How the kernels are compiled and cached."""
 
-import hashlib
+import pickle
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any, TypeVar
 
-from numba import njit
+from numba import config, njit
+from numba.core import serialize
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
 from numba.extending import register_jitable
 
-from linbench.backends.numba_backend.cache_files import source_digest
+from linbench.backends import forks
+from linbench.backends.errors import InputError
+from linbench.backends.numba_backend import cache_files
+
+if config.DISABLE_JIT:
+    raise InputError(
+        "its kernels run only when compiled, and NUMBA_DISABLE_JIT is set; "
+        'unset it, or use backend="numpy"'
+    )
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -40,23 +51,36 @@ def callable_from_numba(function: F) -> F:
     return function
 
 
+class _DiskCache(NullCache):
+    """What a dispatcher asks of its cache, answered from `cache_files`."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        content = cache_files.read(self.name)
+        return content and CompileResult._rebuild(context, *pickle.loads(content))
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        if not compiled.library.has_dynamic_globals:  # addresses that hold in this process only
+            cache_files.write(self.name, serialize.dumps(compiled._reduce()))
+
+
 def compile_checked(
     function: Any, signature: tuple[Any, ...], label: str = "", **flags: bool
 ) -> Any:
-    """Machine code for `function`, from the disk cache if it is there.
-
-    Each signature gets cache files of its own, as processes that add to one index at once can
-    be handed each other's code.
-    """
-    types_digest = hashlib.sha256(repr(signature).encode()).hexdigest()[:8]
+    """Machine code for `function`, from the disk cache if it is there."""
+    identity = repr((function.__module__, function.__qualname__, signature)).encode()
+    name = f"{label or function.__name__}-{cache_files.digest(identity)}"
+    # Symbols are named after the function, and those loaded from different files must not clash.
     clone = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
-    clone.__qualname__ = f"{label or function.__name__}_{source_digest()}_{types_digest}"
+    clone.__qualname__ = name.replace("-", "_")
     options = {**_STRICT, "nogil": True, "no_cfunc_wrapper": True, **flags}
-    try:
-        dispatcher = njit(cache=True, **options)(clone)
-    except RuntimeError:  # nowhere to write
+    with forks.compiling:
         dispatcher = njit(**options)(clone)
-    dispatcher.compile(signature)
+        dispatcher._cache = _DiskCache(name)
+        dispatcher.compile(signature)
     dispatcher.disable_compile()
     return dispatcher
 

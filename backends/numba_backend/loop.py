@@ -1,5 +1,6 @@
 """The shared driver, compiled whole for each way of walking the data."""
 
+from functools import partial
 from inspect import isfunction
 from typing import Any
 
@@ -30,8 +31,8 @@ def advance(method: Method, design: Any, plan: Plan, state: State) -> State:
         signature = tuple(map(typeof, (design, state.theta, 0)))
         _compiled[key] = compile_entry(HELPERS[type(design)], signature, _nrt=False)
     try:
-        for share in range(1, design.threads):
-            threads.pool().submit(_compiled[key], design, state.theta, share)
+        helper = partial(_compiled[key], design, state.theta)
+        threads.pool().start([partial(helper, share) for share in range(1, design.threads)])
         return _advance(method, design, plan, state)
     finally:
         rounds.close(design.board)

@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from linbench.backends import forks, late_threads  # noqa: F401
 from linbench.backends.errors import FitError, InputError
 
 if TYPE_CHECKING:
@@ -54,7 +55,8 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'linbench' has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(f"linbench.{_HOMES[name]}"), name)
+    with forks.importing:
+        value = globals()[name] = getattr(import_module(f"linbench.{_HOMES[name]}"), name)
     return value
 
 

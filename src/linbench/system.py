@@ -5,6 +5,8 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from linbench.backends import forks
+
 _MEMBERSHIP = Path("/proc/self/cgroup")
 _CGROUPS = Path("/sys/fs/cgroup")
 
@@ -52,7 +54,8 @@ def _room_in(group: Path, files: _MemoryFiles) -> int:
 
 def free_memory() -> int:
     """The bytes that this process can still take, within a container's or a job's limit."""
-    import psutil
+    with forks.importing:
+        import psutil
 
     free = psutil.virtual_memory().available
     for group, files in _memory_groups():

@@ -116,7 +116,7 @@ print(registry.load("numba").compile(apply_correction)(two, 0 * two, one, 0.0, o
         env = os.environ | {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
         return float(subprocess.check_output([sys.executable, "-c", script], env=env))
 
-    assert (run(), any((tmp_path / "cache").rglob("*.nbi"))) == (0.0, True)
+    assert (run(), any((tmp_path / "cache").rglob("apply_correction-*"))) == (0.0, True)
     callee = tmp_path / "linbench" / "backends" / "extended.py"
     callee.write_text(callee.read_text().replace("total = a + b", "total = a + b + 8"))
     assert run() != 0.0

@@ -1,10 +1,11 @@
 """`backend="auto"`: the fastest backend, counting the import and compile time not yet paid."""
 
 import sys
+from functools import cache
 
 from linbench.backends import registry
 from linbench.backends.errors import InputError
-from linbench.backends.numba_backend.cache_files import is_cached
+from linbench.backends.numba_backend import cache_files
 from linbench.backends.solvers.direct import SMALL_ROWS
 from linbench.model.options import Options
 
@@ -41,6 +42,15 @@ def _gpu_backend(device: str) -> str:
     raise InputError("\n".join(dict.fromkeys(reasons)))
 
 
+@cache
+def _numba_works() -> bool:
+    return registry.describe("numba").usable
+
+
+def _loads_at_once(solver: str, dtype: str, few_rows: bool) -> bool:
+    return cache_files.exist() and _numba_works() and cache_files.is_cached(solver, dtype, few_rows)
+
+
 def backend_name(options: Options, solver: str, rows: int, features: int) -> str:
     if options.backend != "auto":
         return options.backend
@@ -50,9 +60,10 @@ def backend_name(options: Options, solver: str, rows: int, features: int) -> str
         return "numba"
     at_stake = _spent_in_numpy + _numpy_seconds(options, solver, rows, features)
     unpaid = 0.0 if "numba" in sys.modules else _LOAD
-    if at_stake >= unpaid and is_cached(solver, options.dtype, rows <= SMALL_ROWS):
-        return "numba"
-    return "numba" if at_stake >= _COMPILE else "numpy"
+    pays = at_stake >= _COMPILE or (
+        at_stake >= unpaid and _loads_at_once(solver, options.dtype, rows <= SMALL_ROWS)
+    )
+    return "numba" if pays and _numba_works() else "numpy"
 
 
 def record(backend: str, solver: str, dtype: str, seconds: float) -> None:
