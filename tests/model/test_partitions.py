@@ -1,8 +1,11 @@
 """Fits on a Dask cluster give the one-machine answer."""
 
 import os
+import signal
 import subprocess
 import sys
+import threading
+import time
 from functools import partial
 from itertools import pairwise
 
@@ -14,6 +17,7 @@ from numpy.testing import assert_allclose
 
 import linbench
 from linbench.bench.check import exact
+from linbench.model.partitions import TASKS_PER_THREAD
 
 distributed = pytest.importorskip("distributed")
 import dask.array as da  # noqa: E402
@@ -92,6 +96,24 @@ class TestOnTheCallersCluster:
         linbench.fit(linbench.Partitions([partial(load, index) for index in range(3)]))
         assert sorted((tmp_path / "reads").read_text()) == list("012")
 
+    @pytest.mark.usefixtures("ctrl_c")
+    def test_ctrl_c_stops_the_workers_between_parts(self, client, tmp_path):
+        def load(index):
+            (tmp_path / str(index)).touch()
+            time.sleep(0.1)
+            if index == 0:
+                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            return X, Y
+
+        # A hundred parts to a task, and the task with the first is the only one with any work.
+        count = 100 * TASKS_PER_THREAD * sum(client.nthreads().values())
+        loaders = [partial(load, index) if index < 100 else type(None) for index in range(count)]
+        with pytest.raises(KeyboardInterrupt) as kept_traceback:  # noqa: F841
+            linbench.fit(linbench.Partitions(loaders))
+        while any(client.run(lambda dask_worker: dask_worker.state.executing_count).values()):
+            time.sleep(0.05)
+        assert len(list(tmp_path.iterdir())) < 50
+
     def test_metrics_errors_and_folds(self):
         fit, data = linbench.fit(X, Y), parts(X, Y)
         assert_allclose(linbench.score(fit, data), linbench.score(fit, X, Y), rtol=1e-13)
@@ -169,11 +191,58 @@ def test_a_killed_worker_loses_nothing_and_the_cluster_stays_private(tmp_path):
     assert (dict(os.environ), running_client()) == (environment, None)
 
 
-def test_a_cluster_that_starts_by_itself_is_private_and_stops():
+def test_a_cluster_that_starts_by_itself_opens_no_port_and_stops():
     before, during = listening(), set()
     linbench.fit(X, Y, "gd", "dask", epochs=1, callback=lambda _: during.update(listening()))
-    assert {host for host, _ in during - before} <= {"127.0.0.1"}
+    assert during == before
     assert (listening(), running_client()) == (before, None)
+
+
+def test_every_port_of_a_local_cluster_admits_only_its_owner():
+    async def greet(address, security, seconds):
+        comm = await distributed.comm.connect(
+            address, timeout=seconds, **security.get_connection_args("client")
+        )
+        await comm.close()
+
+    before = listening()
+    with connect(workers=1) as client:
+        ports, ours = listening() - before, client.security
+        # It trusts the cluster, so only the cluster can be the one to refuse.
+        stranger = distributed.Security.temporary()
+        stranger.tls_ca_file = ours.tls_ca_file
+        assert len(ports) == 3  # the scheduler, the nanny and the worker; no web server
+        for host, port in ports:
+            client.sync(greet, f"tls://{host}:{port}", ours, 30)
+            with pytest.raises((OSError, distributed.comm.core.FatalCommClosedError)):
+                client.sync(greet, f"tls://{host}:{port}", stranger, 0.5)
+
+
+def test_local_clusters_start_under_the_documented_tls_settings(tmp_path):
+    made, prefix = distributed.Security.temporary(), "DASK_DISTRIBUTED__COMM__"
+    (tmp_path / "node.pem").write_text(made.tls_ca_file)
+    (tmp_path / "node.key").write_text(made.tls_client_key)
+    env = {"REQUIRE_ENCRYPTION": "true", "TLS__CA_FILE": "node.pem"}
+    for role in "SCHEDULER", "WORKER", "CLIENT":
+        env |= {f"TLS__{role}__CERT": "node.pem", f"TLS__{role}__KEY": "node.key"}
+    script = """
+import multiprocessing, linbench
+from linbench.backends.cluster import connect
+print(linbench.fit([1, 2], [3, 5], backend="dask").theta)
+with connect(workers=1):
+    print(linbench.fit([1, 2], [3, 5], backend="dask").theta)
+multiprocessing.set_start_method("forkserver")
+"""
+    env = os.environ | {prefix + name: value for name, value in env.items()}
+    result = subprocess.run(
+        [sys.executable, "-c", script],
+        capture_output=True,
+        text=True,
+        cwd=tmp_path,
+        env=env,
+        timeout=120,
+    )
+    assert (result.stdout, result.stderr) == ("[1. 2.]\n" * 2, "")
 
 
 def test_a_plain_script_needs_no_main_guard_and_prints_nothing_else(tmp_path):

@@ -1,12 +1,12 @@
 """Rows in parts on a Dask cluster, and running a function over them. Imports Dask only to run."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, pairwise
 from typing import Any, TypeVar
 
-from linbench.backends import thread_limit
+from linbench.backends import forks, thread_limit
 from linbench.backends.data import Data
 from linbench.backends.errors import FitError, InputError
 from linbench.backends.trees import merge_as_tree
@@ -33,7 +33,8 @@ def _visit(
             data = loaded if isinstance(loaded, Data) else inputs.part(*loaded)
             for step in steps:
                 data = step(data, index) if len(data.x) else data
-            return function(data, index) if len(data.x) else None
+            with forks.PutOff():
+                return function(data, index) if len(data.x) else None
         except InputError as error:
             raise InputError(f"partition {index}: {error}") from None
 
@@ -51,8 +52,18 @@ def _visit_all(
     function: Callable[[Data, int], T],
     merge: Callable[[T, T], T],
 ) -> T | None:
-    numbered = enumerate(loaders, first)
-    return _merge_present(merge, (_visit(one, index, steps, function) for index, one in numbered))
+    from distributed import Reschedule
+
+    from linbench.backends.cluster import task_is_abandoned
+
+    def results() -> Iterator[T | None]:
+        for index, loader in enumerate(loaders, first):
+            # Dask may yet revive the task, so it must not end with only some of its parts.
+            if index > first and task_is_abandoned():
+                raise Reschedule
+            yield _visit(loader, index, steps, function)
+
+    return _merge_present(merge, results())
 
 
 @dataclass(frozen=True)
@@ -93,6 +104,7 @@ class Partitions:
 
         from linbench.backends.cluster import connect
 
+        forks.allow()  # the loaders are the caller's code
         gather = delayed(partial(_merge_present, merge), name="merge")
         with connect() as client:
             threads = max(1, sum(client.nthreads().values()))
@@ -100,13 +112,18 @@ class Partitions:
             while len(tasks) > 1:
                 groups = (tasks[start : start + _FAN_IN] for start in range(0, len(tasks), _FAN_IN))
                 tasks = [gather(group, pure=False) for group in groups]
+            futures = client.compute(tasks, optimize_graph=False)
             try:
-                result = client.compute(tasks[0], optimize_graph=False).result() if tasks else None
+                result = futures[0].result() if futures else None
             except KilledWorker as error:
                 raise FitError(
                     "every worker that took one of the partitions died, most likely for lack of "
                     "memory; use smaller partitions or raise the workers' memory limit"
                 ) from error
+            finally:
+                # A traceback would keep them, and so the workers busy, after Ctrl-C or an error.
+                for future in futures:
+                    future.release()
         if result is None:
             raise InputError("X has no rows")
         return result
