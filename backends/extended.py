@@ -1,11 +1,17 @@
 """Double-double arithmetic, for Python floats, arrays and SIMD vectors alike."""
 
 from collections.abc import Iterable
+from decimal import Decimal
 from typing import Any
+
+import numpy as np
 
 from linbench.backends.data import Pair
 
 _SPLITTER = 2.0**27 + 1
+
+# An array of the same numbers as decimals, for short sums that need more digits or range still.
+decimals: Any = np.frompyfunc(Decimal, 1, 1)
 
 
 def two_sum(a: Any, b: Any) -> Pair:
@@ -46,3 +52,9 @@ def add_up(terms: Iterable[Pair]) -> Pair:
     for term in remaining:
         total = add(total, term)
     return two_sum(*total)
+
+
+def as_pair(values: np.ndarray) -> Pair:
+    """An array of decimals."""
+    high = values.astype(np.float64)
+    return high, (values - decimals(high)).astype(np.float64)

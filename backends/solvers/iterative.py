@@ -6,7 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from linbench.backends.data import Array, Native
-from linbench.backends.solvers import epochs, support, tuning
+from linbench.backends.solvers import epochs, tuning
+from linbench.backends.solvers.evidence import Evidence, allowed_error
+from linbench.backends.solvers.optimum import Optimum
+from linbench.backends.solvers.pacing import Progress, Stretches, Watcher
 from linbench.backends.solvers.problem import Problem
 from linbench.backends.solvers.settings import Settings, Snapshot
 from linbench.backends.solvers.state import (
@@ -33,9 +36,8 @@ _WALKS = {
     "cd": (epochs.evaluate_columns, epochs.column_epoch, PLAIN),
     "cd-gram": (epochs.evaluate_gram, epochs.gram_epoch, PLAIN),
 }
-# Compiled loops hand back after about this many elements, so that Ctrl-C is heard.
-_STRETCH_ELEMENTS = 2_000_000_000
-_PROGRESS_SECONDS = 0.2
+_EPOCHS_BEFORE_FINISHING = 100
+_MOST_TIGHTENINGS = 3
 
 
 class Outcome(NamedTuple):
@@ -60,7 +62,7 @@ class Descent:
         self.least = self.greatest = np.nan
         if self.coordinates and settings.sparse:
             # Only the non-zero coefficients' curvature counts, and `solve` finds it at the end.
-            self.least = self.greatest = float(problem.diagonal.max()) or 1.0
+            self.least = self.greatest = problem.steepest or 1.0
         elif curved:
             self.least, self.greatest = problem.curvature(np.ones(problem.size, dtype=bool))
         inverse = self._inverse() if tested and settings.solver == "sgd" else None
@@ -71,6 +73,9 @@ class Descent:
         )
         self.plan = self._plan(batch_size, inverse)
         self.start = self._start()
+        rows = problem.size if settings.solver == "cd-gram" else problem.moments.rows
+        steps = self.batches if settings.solver == "sgd" else problem.size * self.coordinates
+        self.stretches = Stretches(rows * problem.size, steps)
         self.backend.wait(self.design)
 
     def _place(self, source: Source) -> tuple[Native, int]:
@@ -132,13 +137,9 @@ class Descent:
 
     def _accuracy(self, least: float) -> tuple[float, float]:
         """The driver's relative and absolute bounds on the gradient."""
-        settings = self.settings
         least = 1.0 if self.method.switches.inverted else least
-        # The absolute part lets a theta of zero converge.
-        rounding = 4 * float(np.finfo(settings.dtype).eps) * (2 * self.problem.zero_cost) ** 0.5
-        # On the way to `stop_cost`, converging only serves to show that it is out of reach.
-        tolerance = settings.tolerance * (1.0 if settings.stop_cost is None else 1e-4)
-        return tolerance * least, rounding * least
+        relative, absolute = allowed_error(self.problem)
+        return relative * least, absolute * least
 
     def _start(self) -> Array:
         problem, start = self.problem, self.settings.start
@@ -171,60 +172,79 @@ class Descent:
         return State(*state[:5], *scalars)
 
     def _limit(self, least: float) -> int:
-        if self.settings.epochs is not None:
-            return self.settings.epochs
-        return tuning.epoch_limit(self.settings, least, self.greatest)
+        settings = self.settings
+        if settings.epochs is not None:
+            return settings.epochs
+        if settings.finishes_directly:
+            return min(settings.max_epochs or _EPOCHS_BEFORE_FINISHING, _EPOCHS_BEFORE_FINISHING)
+        return tuning.epoch_limit(settings, least, self.greatest)
 
     def _run_to(self, until: int, plan: Plan, state: State) -> State:
-        """Sparse coordinate descent with exact steps jumps ahead now and then, if it is slow."""
-        settings, every = self.settings, support.EPOCHS_BETWEEN_JUMPS
-        exact = self.coordinates and settings.learning_rate is None
-        if not (exact and settings.sparse and self.method.switches.tested):
-            return self._advance(plan._replace(until=until), state)
         while True:
-            if state.epoch and state.epoch % every == 0 and state.status == RUNNING:
-                theta = support.jump(self.problem, self.backend.to_host(state.theta))
-                state = state._replace(theta=self.backend.vector(theta, settings.dtype))
-            stop = min(until, (state.epoch // every + 1) * every)
-            state = self._advance(plan._replace(until=stop), state)
+            stop, began = min(until, state.epoch + self.stretches.epochs), time.perf_counter()
+            first, state = state.epoch, self._advance(plan._replace(until=stop), state)
+            self.stretches.record(state.epoch - first, time.perf_counter() - began)
             if state.status != RUNNING or state.epoch >= until:
                 return state
 
-    def solve(self) -> Outcome:
-        settings, plan, state = self.settings, self.plan, self._initial_state()
-        least, limit, history = self.least, self._limit(self.least), []
-        watched = settings.history is not None or settings.callback is not None
-        elements = self.problem.size * self.problem.moments.rows + 1000
-        stretch = settings.history or (1 if watched else max(64, _STRETCH_ELEMENTS // elements))
-        until = 0 if watched else stretch
+    def _run(
+        self, state: State, least: float, limit: int, watcher: Watcher, progress: Progress
+    ) -> State:
+        """Until a test ends the run, it reaches `limit`, or it shows that it never would end."""
+        plan = self.plan
+        if least != self.least and self.method.switches.tested:
+            relative, absolute = self._accuracy(least)
+            plan = plan._replace(relative=relative, absolute=absolute)
         while True:
-            began = time.perf_counter()
-            state = self._run_to(min(until, limit), plan, state)
-            ended = state.status != RUNNING or state.epoch >= limit
-            if ended and settings.sparse and self.method.switches.tested:
-                found = self.problem.least_curvature(self.backend.to_host(state.theta) != 0)
-                stricter = found < least * 0.99 and state.status in (RUNNING, CONVERGED)
+            state = self._run_to(min(limit, watcher.next_epoch, progress.next_epoch), plan, state)
+            if state.status != RUNNING or state.epoch >= limit:
+                return state
+            due = state.epoch == progress.next_epoch
+            if due and progress.is_hopeless(self._evidence(state).shortfall(least), limit):
+                return state
+            if state.epoch == watcher.next_epoch:
+                watcher.show(self._snapshot(state))
+
+    def _evidence(self, state: State) -> Evidence:
+        theta, gradient = map(self.backend.to_host, state[:2])
+        return Evidence(self.problem, theta, gradient)
+
+    def solve(self) -> Outcome:
+        settings, state, watcher = self.settings, self._initial_state(), Watcher(self.settings)
+        first_look = tuning.first_look(settings, self.least, self.greatest, self.batches)
+        progress = Progress(first_look, slows_down=self.method.switches.rule == PLAIN)
+        least, limit, tightenings = self.least, self._limit(self.least), 0
+        while True:
+            state = self._run(state, least / 8**tightenings, limit, watcher, progress)
+            if not self.method.switches.tested or state.status not in (RUNNING, CONVERGED):
+                break
+            evidence = self._evidence(state)
+            if settings.sparse:
+                found, before = evidence.least_curvature(), least
                 # The coefficients that called for a strict bound may since have gone to zero.
-                if stricter or (found > least * 1.01 and state.status == RUNNING):
+                if found < least * 0.99 or (found > least * 1.01 and state.status == RUNNING):
                     least, limit = found, max(limit, self._limit(found))
-                    relative, absolute = self._accuracy(least)
-                    plan = plan._replace(relative=relative, absolute=absolute)
+                if least != before and (found or not settings.finishes_directly):
                     continue
-            if watched or ended:
-                snapshot = self._snapshot(state)
-                if settings.history is not None:
-                    history.append(snapshot)
-                if settings.callback is not None:
-                    settings.callback(snapshot)
-            if ended:
-                condition = self.greatest / least if least else np.inf
-                model = self.problem.framed(self.backend.to_host(state.theta))
-                return Outcome(
-                    snapshot, model, self._status(state), tuple(history), plan.rate, condition
-                )
-            if watched and not settings.history and time.perf_counter() - began < _PROGRESS_SECONDS:
-                stretch *= 2
-            until = state.epoch + stretch
+            if state.status == CONVERGED and not evidence.rounding_matters(least):
+                break
+            out_of_epochs = state.status == RUNNING and state.epoch == settings.max_epochs
+            if settings.finishes_directly and not out_of_epochs:
+                return finished(evidence.optimum(), settings, state.epoch, watcher)
+            if (
+                state.status == RUNNING
+                or settings.stop_cost is not None
+                or evidence.is_within_tol()
+            ):
+                break
+            state, tightenings = state._replace(status=RUNNING), tightenings + 1
+            if tightenings > _MOST_TIGHTENINGS:
+                break
+        watcher.show(last := self._snapshot(state))
+        model = self.problem.framed(self.backend.to_host(state.theta))
+        condition = self.greatest / least if least else np.inf
+        status = self._status(state)
+        return Outcome(last, model, status, tuple(watcher.history), self.plan.rate, condition)
 
     def _status(self, state: State) -> str:
         if state.status == DIVERGED:
@@ -233,3 +253,13 @@ class Descent:
             return "converged"
         fell_short = state.status in (RUNNING, CONVERGED) and self.settings.epochs is None
         return "unconverged" if fell_short else "stopped"
+
+
+def finished(optimum: Optimum, settings: Settings, epoch: int, watcher: Watcher) -> Outcome:
+    """The outcome of a run that the active-set method ended."""
+    watcher.show(last := Snapshot(epoch, optimum.cost, optimum.theta[1 - settings.intercept :]))
+    if settings.stop_cost is not None:
+        status = "stopped" if optimum.cost <= settings.stop_cost else "unconverged"
+    else:
+        status = "converged" if optimum.reached else "unconverged"
+    return Outcome(last, optimum.model, status, tuple(watcher.history), np.nan, np.inf)

@@ -52,6 +52,7 @@ class Problem:
         self.low = self._of_slopes(np.full_like(l1, -_HUGE)) if settings.positive else -self.high
         squares = moments.variance * self._stretch * self._stretch + self._mean**2
         self.diagonal = self._of_slopes(squares[:-1], 1.0) + self.l2
+        self.steepest = float(self.diagonal.max())
         self._means = self._of_slopes(self._mean[:-1], 1.0)
         self.zero_cost = float(squares[-1]) / 2
 
@@ -117,11 +118,20 @@ class Problem:
         hessian.flat[:: len(hessian) + 1] += self.l2[columns]
         return hessian
 
+    def plain_least_curvature(self, columns: np.ndarray) -> float:
+        """A quick figure that errs low, or zero where the Gram matrix's rounding would hide it."""
+        columns = columns & (self.diagonal > 0)
+        if not columns.any():
+            return 1.0
+        if not self.settings.l2 and np.count_nonzero(columns) > self.moments.rows:
+            return 0.0
+        least = 1 / cholesky(self.hessian(columns))[1]
+        return least if least > _RESOLVED * self.diagonal[columns].max() else 0.0
+
     def least_curvature(self, columns: np.ndarray) -> float:
         """As `curvature` gives it, or on many columns a cheaper figure that errs low."""
-        columns = columns & (self.diagonal > 0)
         if self.moments.complete and np.count_nonzero(columns) > _FEW_COLUMNS:
-            least = 1 / cholesky(self.hessian(columns))[1]
+            least = self.plain_least_curvature(columns)
             if least > _WELL_CURVED * self.diagonal[columns].max():
                 return least
         return self.curvature(columns)[0]

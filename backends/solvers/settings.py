@@ -42,6 +42,12 @@ class Settings:
         return self.l1 > 0 or self.positive
 
     @property
+    def finishes_directly(self) -> bool:
+        """Whether the active-set method takes over where coordinate descent would crawl."""
+        plain_steps = self.learning_rate is not None or self.epochs is not None
+        return self.solver in ("cd", "cd-gram") and self.sparse and not plain_steps
+
+    @property
     def tolerance(self) -> float:
         if self.tol is not None:
             return self.tol

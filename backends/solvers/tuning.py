@@ -11,6 +11,7 @@ _DEFAULT_MOMENTUM = 0.9
 _FEWEST_EPOCHS, _MOST_EPOCHS = 10_000, 2_000_000
 # A run is expected to shrink its error by this many powers of e.
 _E_FOLDS = 25
+_SOONEST_LOOK = 128
 
 
 class Tuning(NamedTuple):
@@ -63,14 +64,39 @@ def derived(
     return Tuning(2 / (greatest + max(least, 0.01 * greatest)))
 
 
+def _expected_epochs(settings: Settings, least: float, greatest: float, steps: int = 1) -> float:
+    """`steps` is how many an epoch takes at a given rate."""
+    condition = greatest / least if least > 0 else math.inf
+    e_fold = condition**0.5 if settings.solver == "momentum" else condition
+    if settings.learning_rate is not None and least > 0:
+        e_fold = max(e_fold, 1 / (settings.learning_rate * least))
+    return _E_FOLDS * e_fold / steps
+
+
+def first_look(settings: Settings, least: float, greatest: float, batches: int) -> int | None:
+    """The epoch from which to check that a run is getting anywhere.
+
+    There is none where the caller says when to stop, or under l1 or a bound, where a run can drift
+    at one pace and then end at once.
+    """
+    if settings.sparse or (settings.epochs, settings.max_epochs) != (None, None):
+        return None
+    expected = _expected_epochs(settings, least, greatest, batches)
+    expected = expected if expected < _MOST_EPOCHS else 0.0
+    if settings.solver in ("momentum", "adam"):
+        # Their running means must forget the start too.
+        memory = 1 / (1 - (settings.momentum or _DEFAULT_MOMENTUM))
+        expected = max(expected, _E_FOLDS * memory, 1000 if settings.solver == "adam" else 0)
+    # An even number, as `sgd` walks its batches in pairs of epochs.
+    return 2 * max(_SOONEST_LOOK // 2, int(expected / 4))
+
+
 def epoch_limit(settings: Settings, least: float, greatest: float) -> int:
     """Room enough for the conditioning, but only a short try where no run could finish."""
     if settings.max_epochs is not None:
         return settings.max_epochs
-    condition = greatest / least if least > 0 else float("inf")
-    expected = _E_FOLDS * (condition**0.5 if settings.solver == "momentum" else condition)
-    if settings.learning_rate is not None and least > 0:
-        expected = max(expected, _E_FOLDS / (settings.learning_rate * least))
+    condition = greatest / least if least > 0 else math.inf
+    expected = _expected_epochs(settings, least, greatest)
     if not expected < _MOST_EPOCHS:
         return _FEWEST_EPOCHS
     if settings.solver != "sgd" and condition * np.finfo(settings.dtype).eps > settings.tolerance:

@@ -6,15 +6,18 @@ pass between the two in decimal arithmetic, which has the digits and the range.
 """
 
 import math
+from dataclasses import replace
 from decimal import Context, Decimal, localcontext
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from linbench.backends.data import Array, Pair
+from linbench.backends.extended import as_pair, decimals
 from linbench.backends.powers import WIDEST_EXPONENT, Powers, out_of_range
 from linbench.backends.solvers.moments import Moments
+from linbench.backends.solvers.optimum import Mixing
 from linbench.backends.solvers.units import FramedModel
 from linbench.model.options import Options
 from linbench.model.polynomial import Polynomial
@@ -23,23 +26,26 @@ from linbench.model.polynomial import Polynomial
 #   centred   the powers of u
 #   rooted    x times the powers of u, for a model without an intercept
 #   rotated   an orthogonal mix of the raw powers, which leaves a ridge penalty as it is
-#   raw       the raw powers, on whose own coefficients l1, a bound and descent's steps act
-Kind = Literal["centred", "rooted", "rotated", "raw"]
+#   raw       the raw powers, on whose own coefficients descent's steps act
+#   sparse    for l1 and a bound: raw, or where float64 cannot tell those apart, as without them
+Kind = Literal["centred", "rooted", "rotated", "raw", "sparse"]
 # A model keeps its centre where raw powers would lose more bits than this. A line's loss is no
 # more than its feature's own rounding, so it is left in its usual form for longer.
 _CURVE_BITS, _LINE_BITS = 10, 20
 _LEAST_GAIN_BITS = 4
+# Raw powers this ill-conditioned are about to count as dependent.
+_INDISTINCT_BITS = 36
 _DIGITS = 60
 _IN_U, _IN_X = range(2)
 # Evenly spread values reach this many standard deviations from their mean.
 _REACH = 3**0.5
 
-_decimals: Any = np.frompyfunc(Decimal, 1, 1)
-
 
 def kind_for(options: Options, solver: str) -> Kind:
-    if solver != "direct" or options.degree == 1:
+    if options.degree == 1:
         return "raw"
+    if solver != "direct":
+        return "sparse" if replace(options, solver=solver).finishes_directly else "raw"
     if options.l2:
         return "rotated"
     return "centred" if options.intercept else "rooted"
@@ -82,11 +88,6 @@ def _orthonormal(rows: np.ndarray) -> np.ndarray:
     return rows
 
 
-def _as_pair(values: np.ndarray) -> Pair:
-    high = values.astype(np.float64)
-    return high, (values - _decimals(high)).astype(np.float64)
-
-
 class Basis:
     """The columns for every feature's powers. Those of a feature near zero are its raw powers."""
 
@@ -100,6 +101,14 @@ class Basis:
         # A column of zeros and ones equals its own powers, which lose nothing.
         far &= np.abs(deviation**2 - mean * (1 - mean)) > 1e-9 * np.minimum(deviation, 1) ** 2
         self.far = np.flatnonzero(far)
+        # Even about a centre, each further power doubles the condition number.
+        worst = _lost_bits(mean, deviation, 1)[far].max(initial=0)
+        self.condition_bits = (self.degree - 1) * (1 + worst) if far.any() else 0.0
+        if kind == "sparse":
+            unpenalised: Kind = "centred" if self.intercept else "rooted"
+            self.kind = unpenalised if self.condition_bits > _INDISTINCT_BITS else "raw"
+        # Descent would then take the square for a copy of the feature, and stop at a line.
+        self.hides_powers = self.kind == "raw" and self.degree > 1 and worst > _INDISTINCT_BITS
         self.centre, self.scale = np.zeros(features), np.ones(features)
         for column in self.far.tolist():
             # A round centre reads well in the equation.
@@ -127,7 +136,7 @@ class Basis:
         centre, scale = Decimal(self.centre[feature]), Decimal(self.scale[feature])
         cancelled = 2 * degree * (1 + abs(centre.adjusted()) + abs(scale.adjusted()))
         with localcontext(Context(_DIGITS + cancelled if kind == "rotated" else _DIGITS)):
-            plain = _decimals(np.eye(degree + 1, dtype=int).astype(object))
+            plain = decimals(np.eye(degree + 1))
             if kind in ("centred", "rooted"):
                 u_in_x = _binomial(degree, -centre / scale, 1 / scale)
                 if kind == "centred":
@@ -159,7 +168,7 @@ class Basis:
         if not self.substitutes:
             return Powers(self.degree, mix=_masked(high.T, low.T, kept))
         with localcontext(Context(_DIGITS)):
-            high[self.far], low[self.far] = _as_pair(self._tables[_IN_U])
+            high[self.far], low[self.far] = as_pair(self._tables[_IN_U])
         beyond = np.abs(high).max(axis=(1, 2)) > 2.0 ** (WIDEST_EXPONENT - 100)
         if beyond.any():
             raise out_of_range(int(beyond.argmax()), self.degree)
@@ -237,6 +246,20 @@ class Basis:
             matrix[0, 0] = float(1 / units[0])
         return matrix, units
 
+    def mixing(self) -> Mixing:
+        """From the raw powers' slopes to those of the centred or rooted columns."""
+        features, digits = len(self.centre), math.ceil(self.condition_bits * math.log10(2))
+        with localcontext(Context(_DIGITS + 3 * digits)):
+            matrix = decimals(np.eye(self.degree * features))
+            constants = matrix[0] * 0
+            for feature in self.far.tolist():
+                centre, scale = Decimal(self.centre[feature]), Decimal(self.scale[feature])
+                x_in_u = _binomial(self.degree, centre, scale)
+                block = x_in_u[1:, 1:] if self.intercept else scale * x_in_u[:-1, :-1]
+                matrix[feature::features, feature::features] = block
+                constants[feature::features] = x_in_u[0, 1:] * self.intercept
+        return Mixing(matrix, constants, digits)
+
     def centred_map(self) -> Array:
         """The matrix from the solver's theta to that of the centred powers."""
         size, features = 1 + self.degree * len(self.centre), len(self.centre)
@@ -254,8 +277,8 @@ def _masked(high: Array, low: Array, kept: np.ndarray | None) -> Pair:
 
 def _unframed(model: FramedModel, columns: int) -> tuple[Decimal, np.ndarray]:
     """The intercept and the slopes in the caller's units, with nothing rounded away."""
-    scale, shift = map(_decimals, model.frame)
-    vector = _decimals(model.high) + _decimals(model.low)
+    scale, shift = map(decimals, model.frame)
+    vector = decimals(model.high) + decimals(model.low)
     unit = scale[columns + model.target]
     slopes = vector[1 : columns + 1] * scale[:columns] / unit
     return (vector[0] - vector[1:] @ shift) / unit, slopes

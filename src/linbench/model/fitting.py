@@ -10,10 +10,12 @@ import numpy as np
 from linbench.backends.data import Array
 from linbench.backends.errors import FitError, InputError
 from linbench.backends.solvers import direct
-from linbench.backends.solvers.iterative import Descent, Outcome
+from linbench.backends.solvers.iterative import Descent, Outcome, finished
 from linbench.backends.solvers.moments import Moments
+from linbench.backends.solvers.optimum import find_optimum
+from linbench.backends.solvers.pacing import Watcher
 from linbench.backends.solvers.settings import Snapshot
-from linbench.backends.solvers.units import FramedModel, require_finite
+from linbench.backends.solvers.units import FramedModel, for_model, require_finite
 from linbench.backends.source import Source
 from linbench.model import choice, inputs, placing, splitting
 from linbench.model.basis import Basis, may_cancel
@@ -51,8 +53,10 @@ def _failure(outcome: Outcome, options: Options) -> str:
         *["use standardize=True"] * (not options.standardize),
         *['use dtype="float64"'] * (options.dtype == "float32"),
         "raise max_epochs or tol",
-        "add a small l2" if options.sparse else 'use solver="direct"',
+        'use solver="cd-gram"' if options.sparse else 'use solver="direct"',
     ]
+    if options.finishes_directly:
+        remedies[-1] = "add a small l2"
     return (
         f"{solver} did not converge to tol={options.tolerance:g} in {epoch} epochs (the "
         f"curvature's condition number is {outcome.condition:.1e}); {', or '.join(remedies)}"
@@ -68,6 +72,7 @@ class Prepared:
         start = _checked_start(options.start, source.features + options.intercept)
         if solver != "direct":
             self._settings = replace(options, solver=solver, start=start)
+        if solver != "direct" and not (basis and basis.substitutes):
             with source.backend.scope(), np.errstate(all="ignore"):
                 self._descent = Descent(source, self._settings)
 
@@ -78,7 +83,9 @@ class Prepared:
         """One fit for each target. Only `direct` takes more than one."""
         with self.source.backend.scope(), np.errstate(all="ignore"):
             if self._descent is not None:
-                return [self._descend(self._descent)]
+                return [self._ended(self._descent.solve(), self._descent.problem.moments)]
+            if self.basis and self.solver != "direct":
+                return [self._sparse_in_far_powers(self.basis)]
             leeway = self.basis.leeway if self.basis and self.basis.substitutes else None
             return [*map(self._solved, direct.solve(self.source, self.options, leeway))]
 
@@ -89,7 +96,8 @@ class Prepared:
         if basis is None and may_cancel(model, moments, self.source.targets):
             basis = Basis(moments, self.source.features, self.options, "raw")
         if basis is not None and status != "diverged":
-            theta, centred = basis.express(theta, model)
+            expressed, centred = basis.express(theta, model)
+            theta = expressed if self.solver == "direct" else theta
         rows = moments.rows
         return Fit(theta, status, self.solver, name, rows, self.options, centred=centred, **rest)
 
@@ -106,10 +114,18 @@ class Prepared:
             options.callback(snapshot)
         return fit if options.history is None else replace(fit, history=(snapshot,))
 
-    def _descend(self, descent: Descent) -> Fit:
-        outcome = descent.solve()
+    def _sparse_in_far_powers(self, basis: Basis) -> Fit:
+        """Descent could not tell the raw powers apart, so the active-set method does it all."""
+        settings, start = self._settings, np.zeros(self.source.features)
+        moments = for_model(self.source.moments(), settings.intercept, 0.0)
+        optimum = find_optimum(self.source, moments, settings, start, basis.mixing())
+        return self._ended(finished(optimum, settings, 0, Watcher(settings)), moments)
+
+    def _ended(self, outcome: Outcome, moments: Moments) -> Fit:
+        if outcome.status == "converged" and self.basis and self.basis.hides_powers:
+            outcome = outcome._replace(status="unconverged", condition=np.inf)
         epochs, _, theta = outcome.last
-        answer = theta, outcome.model, descent.problem.moments, outcome.status
+        answer = theta, outcome.model, moments, outcome.status
         fit = self._fit(*answer, epochs=epochs, history=outcome.history)
         if outcome.status in ("diverged", "unconverged"):
             raise FitError(_failure(outcome, self._settings), fit)

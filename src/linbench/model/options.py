@@ -19,6 +19,9 @@ _ONLY_FOR = {
     "learning_rate": _ITERATIVE,
     "epochs": _ITERATIVE,
     "stop_cost": _ITERATIVE,
+    "max_epochs": _ITERATIVE,
+    "start": _ITERATIVE,
+    "standardize": _ITERATIVE,
     "batch_size": ("sgd",),
     "momentum": ("momentum", "adam"),
 }
@@ -96,11 +99,20 @@ class Options(Settings):
         self._check_solver(self.chosen_solver())
 
     def _check_solver(self, solver: str) -> None:
-        for name, solvers in _ONLY_FOR.items():
-            if solver not in solvers and getattr(self, name) != _DEFAULTS[name]:
+        for name in self._given():
+            if solver not in _ONLY_FOR[name]:
                 raise InputError(
-                    f"solver {solver!r} cannot take {name}; these can: {', '.join(solvers)}"
+                    f"solver {solver!r} cannot take {name}; these can: {', '.join(_ONLY_FOR[name])}"
                 )
+
+    def _given(self) -> list[str]:
+        """The options in use that only some solvers take."""
+        values = vars(self)
+        return [
+            name
+            for name in _ONLY_FOR
+            if (value := values[name]) is not _DEFAULTS[name] and not (name == "l1" and value == 0)
+        ]
 
     def chosen_solver(self, wide: bool = False) -> str:
         """The solver itself, or for "auto" the fastest one that honours the other options."""
@@ -112,8 +124,7 @@ class Options(Settings):
             return "momentum"
         if self.sparse and self.learning_rate is None:
             return "cd" if wide else "cd-gram"
-        stepwise = self.learning_rate, self.epochs, self.stop_cost
-        return "direct" if stepwise == (None, None, None) else "gd"
+        return "gd" if self._given() else "direct"
 
 
 _DEFAULTS = {field.name: field.default for field in fields(Options)}
