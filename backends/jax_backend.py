@@ -22,10 +22,20 @@ _MOST_PROGRAMS = 48
 _IMPORTED_BY = os.getpid()
 
 
+def _flat(function: Callable[..., Any], *bound: Any) -> Callable[..., Any]:
+    """A new function, traced without `jnp`'s own `jit`s, which keep each shape's trace for good."""
+
+    def traced(*arguments: Any) -> Any:
+        with jax.disable_jit():
+            return function(*bound, *arguments)
+
+    return traced
+
+
 @lru_cache(_MOST_PROGRAMS)
 def _program(function: Callable[..., Any], static: tuple[int, ...], shapes: Any) -> Any:
     """JAX keeps a function's code for every shape while it lives, so each shape gets its own."""
-    return jax.jit(partial(function), static_argnums=static)
+    return jax.jit(_flat(function), static_argnums=static)
 
 
 def _run(function: Callable[..., Any], static: tuple[int, ...], *arguments: Any) -> Any:
@@ -139,10 +149,12 @@ class JaxBackend(ArrayBackend):
     def repeat(
         self, going: Callable[..., Any], step: Callable[..., State], run: Run, state: State
     ) -> State:
-        return State(*jax.lax.while_loop(partial(going, run), partial(step, run), state))
+        with jax.disable_jit(False):  # or the loop would run in Python
+            return State(*jax.lax.while_loop(_flat(going, run), _flat(step, run), state))
 
     def sweep(self, count: int, step: Callable[..., State], run: Run, state: State) -> State:
-        return State(*jax.lax.fori_loop(0, count, partial(step, run), state))
+        with jax.disable_jit(False):
+            return State(*jax.lax.fori_loop(0, count, _flat(step, run), state))
 
 
 def _every(data: Data, step: int) -> Data:
