@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from linbench import FitError, InputError
+from linbench.cli.repeats import Command
 from linbench.cli.terminal import notice
 
 COMMANDS = ("run", "check", "report", "compare", "fit", "predict", "backends")
@@ -39,7 +40,7 @@ def main() -> None:
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
     app.callback()(_root)
     for name in [name for name in COMMANDS if [name] == sys.argv[1:2]] or COMMANDS:
-        app.command(name)(import_module(f"linbench.cli.{name}").command)
+        app.command(name, cls=Command)(import_module(f"linbench.cli.{name}").command)
     # JAX would otherwise take three quarters of a GPU's memory on first use.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     try:
