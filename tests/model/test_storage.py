@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 import linbench
 from linbench.model.files import replacing
 from linbench.model.storage import Model, load_model, save_model
-from linbench.model.tables import Feature
+from linbench.model.tables import Feature, read_features
 
 # Written by the first release. Never regenerate it: users hold files like it.
 VERSION_1 = Path(__file__).with_name("model_version_1.json")
+VERSION_2 = Path(__file__).with_name("model_version_2.json")
 
 finite = st.floats(allow_nan=False, allow_infinity=False)
 
@@ -24,6 +25,34 @@ def test_a_version_1_model_opens_and_predicts():
     assert model.encoding == (Feature("área", None), Feature("town", ("north", "south", "west")))
     # 0.5 + 2*3 + 20 + 0.25*9
     assert model.predict([[3.0, 0.0, 1.0]]).tolist() == [28.75]
+
+
+def test_a_version_1_model_leaves_the_format_to_each_table(tmp_path):
+    (tmp_path / "t.csv").write_text("área;town\n3,5%;west\n", encoding="utf-8")
+    table = read_features(tmp_path / "t.csv", load_model(VERSION_1).encoding)
+    assert table.X.tolist() == [[3.5, 0, 1]]
+
+
+def test_a_version_2_model_opens_and_reads_a_table_in_its_formats(tmp_path):
+    (tmp_path / "t.csv").write_text(
+        "day,rent,town\n01/02/2024,1.500,south\n2024-01-13,-999,north\n"
+    )
+    model = load_model(VERSION_2)
+    X = read_features(tmp_path / "t.csv", model.encoding).X
+    np.testing.assert_array_equal(X, [[19, 1500, 1], [0, np.nan, 0]])
+    # The rows that the file was fitted to.
+    fitted = [[0, 1200.5, 0], [1, 900, 1], [3, 950, 0], [6, 700, 1], [7, 800, 0], [13, 1000, 1]]
+    theta = np.linalg.lstsq(np.c_[np.ones(6), fitted], [1, 4, 3, 9, 8, 12])[0]
+    assert model.predict(X[:1]) == pytest.approx(theta @ [1, 19, 1500, 1], rel=1e-10)
+
+
+@pytest.mark.parametrize("change", [{"decimal": ";"}, {"origin": "soon"}, {"na": "-9"}, {"new": 1}])
+def test_a_damaged_format_is_refused(tmp_path, change):
+    document = json.loads(VERSION_2.read_bytes())
+    document["features"][0]["format"] |= change
+    (tmp_path / "m").write_text(json.dumps(document))
+    with pytest.raises(linbench.InputError, match='"format"'):
+        load_model(tmp_path / "m")
 
 
 @given(finite, st.lists(finite, min_size=2, max_size=2), st.text(), st.text())

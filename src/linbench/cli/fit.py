@@ -40,13 +40,19 @@ def command(
         str | None, _columns("The column to predict. Default: the last numeric one.")
     ] = None,
     features: Annotated[
-        str | None, _columns("Columns to predict from, as a,b. Default: the other numeric ones.")
+        str | None,
+        _columns("Columns to predict from. Default: the other numeric ones.", metavar="A,B"),
     ] = None,
-    one_hot: Annotated[str | None, _columns("Columns of categories to encode, as a,b.")] = None,
+    one_hot: Annotated[
+        str | None, _columns("Columns of categories to encode.", metavar="A,B")
+    ] = None,
+    weights: Annotated[
+        str | None, _columns("The column of each row's weight.", metavar="COLUMN")
+    ] = None,
     intercept: Annotated[bool, _model("Fit an intercept.")] = True,
-    degree: Annotated[str, _model("Each feature's highest power." + _LIST, metavar="N")] = "1",
-    l1: Annotated[str, _model("The lasso penalty." + _LIST, "--l1", metavar="X")] = "0",
-    l2: Annotated[str, _model("The ridge penalty." + _LIST, "--l2", metavar="X")] = "0",
+    degree: Annotated[str, _model("Each feature's highest power." + _LIST, metavar="N,M")] = "1",
+    l1: Annotated[str, _model("The lasso penalty." + _LIST, "--l1", metavar="X,Y")] = "0",
+    l2: Annotated[str, _model("The ridge penalty." + _LIST, "--l2", metavar="X,Y")] = "0",
     positive: Annotated[bool, _model("Keep the coefficients at or above 0.", "--positive")] = False,
     test_size: Annotated[float | None, _judging("The share of rows to hold out, as 0.2.")] = None,
     cv: Annotated[int | None, _judging("Cross-validate on this many folds.", min=2)] = None,
@@ -84,6 +90,9 @@ def command(
     separator: table_options.Separator = None,
     header: table_options.Header = None,
     sheet: table_options.Sheet = None,
+    na: table_options.Na = None,
+    skip: table_options.Skip = 0,
+    day_first: table_options.DayFirst = None,
 ) -> None:
     """Fit a linear model to a table, and say how good it is."""
     from linbench.cli.fit_analysis import analyse
@@ -137,11 +146,14 @@ def command(
         "target": target,
         "features": table_options.names(features),
         "one_hot": table_options.names(one_hot) or (),
-        "options": ReadOptions(decimal, thousands, separator, header, sheet),
+        "weights": weights,
+        "options": ReadOptions(
+            decimal, thousands, separator, header, sheet, na or (), skip, day_first
+        ),
         "degree": max(plan.candidates["degree"]),
     }
     with Progress() as progress, open_source(paths, reading, plan, cluster, progress) as source:
-        outcome = analyse(source.X, source.y, source.table.features, plan, progress)
+        outcome = analyse(source, plan, progress)
     table = source.table
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +15,7 @@ if TYPE_CHECKING:
     from linbench.cli.fit_peer import Peer
     from linbench.cli.fit_plan import Plan
     from linbench.cli.fit_progress import Progress
+    from linbench.cli.fit_source import Source
     from linbench.model.inference import Summary
     from linbench.model.scoring import Metrics
     from linbench.model.validation import CrossValidation
@@ -36,35 +36,43 @@ class Outcome:
     rows_to_draw: Any = None
 
 
-def analyse(X: Any, y: Any, features: Sequence[str], plan: Plan, progress: Progress) -> Outcome:
+def analyse(source: Source, plan: Plan, progress: Progress) -> Outcome:
+    table, X, weights = source.table, source.X, source.weights
+    y: Any = source.y
     held_out = None
     if plan.test_size is not None:
-        X, y, *held_out = linbench.hold_out(X, y, plan.test_size, seed=plan.options["seed"])
+        split = plan.test_size, plan.options["seed"]
+        X, y, *held_out = linbench.hold_out(X, y, *split)
+        if weights is not None:
+            # The same seed and number of rows give the same split.
+            _, weights, _, held_weights = linbench.hold_out(weights, weights, *split)
+            held_out.append(held_weights)
     validation, chosen = None, {name: values[0] for name, values in plan.candidates.items()}
     if plan.folds is not None:
         progress.begin("cross-validating")
         validation = linbench.cross_validate(
-            X, y, folds=plan.folds, shuffle=plan.shuffle, **plan.options, **plan.candidates
+            X, y, plan.folds, plan.shuffle, weights, **plan.options, **plan.candidates
         )
         chosen = validation.best.options
     progress.begin("fitting")
-    fit = linbench.fit(X, y, **plan.options, **chosen, **_watching(plan, chosen, progress))
+    watching = _watching(plan, chosen, progress)
+    fit = linbench.fit(X, y, sample_weight=weights, **plan.options, **chosen, **watching)
     progress.begin("scoring")
     terms = Terms.of(fit, X)
-    fit = replace(terms.tidy(fit), columns=tuple(features))
-    outcome = Outcome(fit, terms, linbench.score(fit, X, y), validation)
+    fit = replace(terms.tidy(fit), columns=table.features)
+    outcome = Outcome(fit, terms, linbench.score(fit, X, y, weights), validation)
     if held_out:
         outcome.test_metrics = linbench.score(fit, *held_out)
     progress.begin("finding standard errors")
     try:
-        outcome.summary = summary_of_terms(fit, X, y, plan.level, None, plan.robust, terms.kept)
+        outcome.summary = summary_of_terms(fit, X, y, plan.level, weights, plan.robust, terms.kept)
     except linbench.InputError as reason:
         outcome.why_no_summary = reason
     if plan.compare:
         from linbench.cli.fit_peer import fit_peer
 
         progress.begin("fitting with scikit-learn")
-        outcome.peer = fit_peer(fit, X, y)
+        outcome.peer = fit_peer(fit, X, y, weights)
     if plan.plot:
         outcome.rows_to_draw = X, y
         if y is None:

@@ -23,17 +23,23 @@ _OF_THE_MODEL = (
 def summarise(outcome: Outcome, source: Source, plan: Plan) -> dict[str, Any]:
     fit, table = outcome.fit, source.table
     held_out = outcome.test_metrics.rows if outcome.test_metrics else 0
+    dropped = int(table.rows - outcome.metrics.rows - held_out)
     names = term_names(table.features, fit.degree)
     terms, refusal = outcome.terms.select(names), outcome.why_no_summary
     ties = refusal if isinstance(refusal, DependentColumns) else DependentColumns("")
     return {
         "target": table.target,
         "features": list(table.features),
+        "date_origins": {
+            f.name: f.format.origin for f in table.encoding if f.format and f.format.origin
+        },
+        "weights": table.weights_column,
         "intercept": float(fit.intercept),
         "coef": _named(fit.coef, terms, outcome),
         "centred": _centred(outcome, table.features, terms),
         "rows_used": int(outcome.metrics.rows),
-        "rows_dropped": int(source.rows - outcome.metrics.rows - held_out),
+        "rows_dropped": dropped,
+        "passed_over": _passed_over(table.passed_over, dropped),
         "left_out": dict(table.left_out),
         "status": fit.status,
         "solver": fit.solver,
@@ -53,6 +59,13 @@ def summarise(outcome: Outcome, source: Source, plan: Plan) -> dict[str, Any]:
         "cross_validation": outcome.validation and _validation(outcome.validation),
         "scikit_learn": outcome.peer and _peer(outcome.peer, terms, outcome),
     }
+
+
+def _passed_over(counts: dict[str, int], dropped: int) -> dict[str, int]:
+    """Every line that is neither the header nor an observation."""
+    reasons = "preamble", "comments", "empty", "totals", "notes"
+    found = {reason: counts.get(reason, 0) for reason in reasons}
+    return found | {"incomplete": dropped - found["totals"] - found["notes"]}
 
 
 def as_json(summary: dict[str, Any]) -> str:

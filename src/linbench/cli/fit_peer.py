@@ -18,13 +18,13 @@ class Peer(NamedTuple):
     metrics: Metrics
 
 
-def fit_peer(fit: Fit, X: np.ndarray, y: np.ndarray) -> Peer | None:
+def fit_peer(fit: Fit, X: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> Peer | None:
     """None, after a notice, where scikit-learn cannot fit the data."""
-    estimator = _estimator(fit, len(y))
+    estimator = _estimator(fit, len(y) if weights is None else weights.sum())
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
-            estimator.fit(np.hstack([X**power for power in range(1, fit.degree + 1)]), y)
+            estimator.fit(np.hstack([X**power for power in range(1, fit.degree + 1)]), y, weights)
         except (ValueError, RuntimeError) as error:
             notice(f"scikit-learn could not fit this: {str(error).splitlines()[0]}")
             return None
@@ -35,10 +35,10 @@ def fit_peer(fit: Fit, X: np.ndarray, y: np.ndarray) -> Peer | None:
         notice("scikit-learn could not fit this: its coefficients are not finite")
         return None
     predicted = Polynomial(intercept, coef, fit.degree).predict(X)
-    return Peer(type(estimator).__name__, intercept, coef, metrics(y, predicted))
+    return Peer(type(estimator).__name__, intercept, coef, metrics(y, predicted, weights))
 
 
-def _estimator(fit: Fit, rows: int) -> Any:
+def _estimator(fit: Fit, weight: float) -> Any:
     from sklearn.linear_model import ElasticNet, LinearRegression, Ridge
 
     l1, l2 = fit.options.l1, fit.options.l2
@@ -48,4 +48,4 @@ def _estimator(fit: Fit, rows: int) -> Any:
         stop = {"tol": 1e-10, "max_iter": 100_000}
         return ElasticNet(alpha=l1 + l2, l1_ratio=l1 / (l1 + l2), **stop, **shared)
     # Ridge penalises the sum of squares, where linbench penalises their mean.
-    return Ridge(alpha=l2 * rows, **shared) if l2 else LinearRegression(**shared)
+    return Ridge(alpha=l2 * weight, **shared) if l2 else LinearRegression(**shared)

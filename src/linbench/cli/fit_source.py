@@ -16,6 +16,7 @@ from linbench.cli.fit_plan import Plan
 from linbench.cli.fit_progress import Progress
 from linbench.cli.terminal import notice
 from linbench.model import tables
+from linbench.model.tables import paths as table_paths
 from linbench.model.tables.limits import check_size
 from linbench.model.tables.matrix import lookalike_levels
 from linbench.model.tables.table import listed
@@ -44,13 +45,12 @@ class Cluster(NamedTuple):
 
 
 class Source(NamedTuple):
-    """`table` describes the columns. On a cluster, X is `Partitions` and y is None."""
+    """`table` describes the columns. On a cluster, X is `Partitions`, which hold the rest."""
 
     table: tables.Dataset | tables.Scan
     X: Any
     y: np.ndarray | None
-    # All the data rows, complete or not.
-    rows: int
+    weights: np.ndarray | None = None
 
 
 def find_files(arguments: list[str]) -> list[str]:
@@ -60,7 +60,7 @@ def find_files(arguments: list[str]) -> list[str]:
     if len(arguments) == 1 and not os.path.isdir(first) and not is_pattern:
         return arguments
     others: list[str] = []
-    files = tables.scan.find_files(arguments, others)
+    files = table_paths.find_files(arguments, others)
     if others:
         notice(
             f"note: not read, since not named as tables (a glob reads any name): {listed(others)}"
@@ -106,7 +106,7 @@ def _read(paths: list[str], reading: dict[str, Any], plan: Plan) -> Source:
     try:
         if len(paths) == 1 and not (wants_dask and may_stream and os.path.isfile(paths[0])):
             table = tables.read_dataset(paths[0], **reading)
-            return Source(table, table.X, table.y, len(table.y) + table.rows_dropped)
+            return Source(table, table.X, table.y, table.weights)
         scan = tables.scan_dataset(paths, **reading)
     except tables.TooLarge as refusal:
         if not may_stream:
@@ -122,14 +122,16 @@ def _read(paths: list[str], reading: dict[str, Any], plan: Plan) -> Source:
         if not may_stream:
             raise _explained(refusal, obstacle) from None
         return _in_parts(scan)
-    X, y = map(np.concatenate, zip(*(load() for load in scan.loaders), strict=True))
-    return Source(scan, X, y, scan.rows)
+    X, y, *weights = map(np.concatenate, zip(*(load() for load in scan.loaders), strict=True))
+    if not len(y):
+        raise InputError(f"these {len(paths)} files have no complete row")
+    return Source(scan, X, y, *weights)
 
 
 def _in_parts(scan: tables.Scan) -> Source:
     from linbench import Partitions
 
-    return Source(scan, Partitions(scan.loaders), None, scan.rows)
+    return Source(scan, Partitions(scan.loaders), None)
 
 
 def _needs_one_process(plan: Plan) -> str | None:

@@ -128,9 +128,20 @@ def _circumstances(summary: Summary) -> list[str]:
     rows = f"Rows: {summary['rows_used']:,} used"
     if summary["test_metrics"]:
         rows += f", {summary['test_metrics']['rows']:,} held out"
+    passed_over = summary["passed_over"]
     if summary["rows_dropped"]:
-        rows += f", {summary['rows_dropped']:,} dropped (missing values or totals)"
+        lacking = "a missing value or no weight" if summary["weights"] else "a missing value"
+        reasons = {"incomplete": lacking, "totals": "totals", "notes": "text alone"}
+        rows += f", {summary['rows_dropped']:,} dropped ({_counted(passed_over, reasons)})"
     lines = [rows + "."]
+    reasons = {"preamble": "above the table", "comments": "comments", "empty": "empty or ruled"}
+    if others := _counted(passed_over, reasons):
+        lines.append(f"Other lines passed over: {others}.")
+    if summary["weights"]:
+        lines.append(f"Weights: {summary['weights']}, in the fit and in every score.")
+    lines += [
+        f"Dates: {name} counts days since {day}." for name, day in summary["date_origins"].items()
+    ]
     lines += [f"Left out: {name} ({reason})." for name, reason in summary["left_out"].items()]
     solver = f"Solver: {summary['solver']} on {summary['backend']}"
     solver += "".join(f", {name} {summary[name]:g}" for name in ("l1", "l2") if summary[name])
@@ -146,6 +157,10 @@ def _circumstances(summary: Summary) -> list[str]:
             " Of the equally good answers, this has the smallest coefficients."
         )
     return lines
+
+
+def _counted(counts: dict[str, int], reasons: dict[str, str]) -> str:
+    return ", ".join(f"{text}: {counts[key]:,}" for key, text in reasons.items() if counts[key])
 
 
 def _scores(metrics: Summary) -> list[str]:

@@ -26,6 +26,9 @@ def command(
     separator: table_options.Separator = None,
     header: table_options.Header = None,
     sheet: table_options.Sheet = None,
+    na: table_options.Na = None,
+    skip: table_options.Skip = 0,
+    day_first: table_options.DayFirst = None,
 ) -> None:
     """Write a table as CSV, with a saved model's prediction in a last column."""
     import numpy as np
@@ -37,7 +40,7 @@ def command(
 
     check_outputs({"--out": out}, [model_file, file])
     model = load_model(model_file)
-    options = ReadOptions(decimal, thousands, separator, header, sheet)
+    options = ReadOptions(decimal, thousands, separator, header, sheet, na or (), skip, day_first)
     table = read_features(file, model.encoding, options)
     predicted = model.predict(table.X)
     blocks = csv_blocks(table if echo else None, f"predicted_{model.target}", predicted)
@@ -52,6 +55,8 @@ def command(
             # The reader has all it wants. Python would complain when it flushes at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return
+    if comments := table.passed_over.get("comments"):
+        notice(f"note: lines taken for comments, not rows: {comments:,}")
     if blank := np.count_nonzero(~np.isfinite(predicted)):
         missing = np.count_nonzero(np.isnan(table.X).any(axis=1))
         for count, cause in ((missing, "a missing value"), (blank - missing, "overflow")):

@@ -9,11 +9,12 @@ import pyarrow.csv
 
 from linbench.model.tables import FeatureTable
 from linbench.model.tables.arrays import TEXT, from_numpy, from_texts, matches, pc, text_scalar
-from linbench.model.tables.spelling import PLAIN
 
 _BLOCK_ROWS = 1 << 16
 # What a spreadsheet takes for the start of a formula, full-width forms included.
 _FORMULA = r"^[\pZ\pC]*[-=+@－＝＋＠]"
+# A signed number, however it is grouped, is no formula.
+_NUMBER = r"^ *[-+](?:[0-9]{1,3}(?: [0-9]{3})+|[0-9.,]*[0-9])[0-9.,]*(?:[eE][-+]?[0-9]+)?%? *$"
 _CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"
 # Other locales' spreadsheets split at semicolons and tabs.
 _NEEDS_QUOTES = r'[",;\t\r\n]'
@@ -32,10 +33,9 @@ def csv_blocks(table: FeatureTable | None, name: str, predicted: np.ndarray) -> 
     digits = pc.if_else(from_numpy(np.isfinite(predicted)), digits, text_scalar(""))
     # With one column, an unquoted empty cell would be a blank line, which readers skip.
     quoted = not columns and not np.isfinite(predicted).all()
-    for at, is_number in enumerate(table.is_number if table else ()):
-        if not is_number.all():
-            columns[at], needs_quotes = _defused(columns[at])
-            quoted |= needs_quotes
+    for at, column in enumerate(columns):
+        chunks, need_quotes = zip(*map(_defused, column.chunks), strict=True)
+        columns[at], quoted = pa.chunked_array(chunks, TEXT), quoted or any(need_quotes)
     for start in range(0, len(predicted), _BLOCK_ROWS):
         yield _written(
             [column[start : start + _BLOCK_ROWS] for column in [*columns, digits]], quoted
@@ -44,11 +44,13 @@ def csv_blocks(table: FeatureTable | None, name: str, predicted: np.ndarray) -> 
 
 def _defused(cells: pa.Array) -> tuple[pa.Array, bool]:
     """The cells with an apostrophe before any formula, and whether some need quotation marks."""
+    if matches(cells, r"^-?[0-9.]+(?:e[-+]?[0-9]+)?$").all():
+        return cells, False
     if sys.stdout.isatty():
         cells = pc.replace_substring_regex(cells, _CONTROL, "\N{REPLACEMENT CHARACTER}")
     formula = matches(cells, _FORMULA)
     if formula.any():
-        formula = formula & ~matches(cells, f"^{PLAIN}$")
+        formula = formula & ~matches(cells, _NUMBER)
         marked = pc.binary_join_element_wise(text_scalar("'"), cells, text_scalar(""))
         cells = pc.if_else(from_numpy(formula), marked, cells)
     return cells, bool(matches(cells, _NEEDS_QUOTES).any())

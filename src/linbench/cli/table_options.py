@@ -25,6 +25,17 @@ Header = Annotated[
 Sheet = Annotated[
     str | None, _option("--sheet", metavar="NAME", help="An xlsx sheet's name, or number from 1.")
 ]
+Na = Annotated[
+    list[str] | None,
+    _option("--na", metavar="TEXT", help="A code for a missing value, such as -999. Repeatable."),
+]
+Skip = Annotated[
+    int, _option("--skip", metavar="LINES", min=0, help="Pass over this many lines at the top.")
+]
+DayFirst = Annotated[
+    bool | None,
+    _option("--day-first/--month-first", help="The order in a date such as 01/02/2024."),
+]
 
 
 def names(listing: str | None) -> list[str] | None:

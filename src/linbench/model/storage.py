@@ -6,7 +6,8 @@ Every version ever written must keep loading.
 import json
 import os
 import sys
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from linbench.model.files import replacing
 from linbench.model.intervals import PredictionError
 from linbench.model.polynomial import Polynomial
 from linbench.model.result import Fit
-from linbench.model.tables import Feature
+from linbench.model.tables import Feature, Format
 
 FORMAT = "linbench model"
 VERSION = 2
@@ -69,7 +70,7 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
         "format": FORMAT,
         "version": VERSION,
         "target": model.target,
-        "features": [{"name": f.name, "levels": f.levels} for f in model.encoding],
+        "features": [asdict(feature) for feature in model.encoding],
         "degree": model.degree,
         "centre": model.centre,
         "scale": model.scale,
@@ -102,10 +103,9 @@ def load_model(path: str | os.PathLike[str]) -> Model:
     for key, (is_valid, wanted) in _FIELDS.items():
         if not is_valid(document.get(key)):
             raise InputError(f'{path} is damaged: "{key}" must be {wanted}')
-    encoding = tuple(
-        Feature(f["name"], None if f.get("levels") is None else tuple(f["levels"]))
-        for f in document["features"]
-    )
+    if not all(_is_format(feature.get("format")) for feature in document["features"]):
+        raise InputError(f'{path} is damaged: a feature has a "format" that cannot be read')
+    encoding = tuple(map(_feature, document["features"]))
     degree, columns = document["degree"], sum(len(feature.columns) for feature in encoding)
     needs = {"coef": degree * columns}
     if document.get("centre") is not None or document.get("scale") is not None:
@@ -125,6 +125,12 @@ def load_model(path: str | os.PathLike[str]) -> Model:
         prediction_error=error and _from_document(error, degree),
         **lists,
     )
+
+
+def _feature(entry: dict[str, Any]) -> Feature:
+    levels, form = entry.get("levels"), entry.get("format")
+    form = form and Format(**form | {"na": tuple(form["na"])})
+    return Feature(entry["name"], None if levels is None else tuple(levels), form)
 
 
 def _from_document(error: dict[str, Any], degree: int) -> PredictionError:
@@ -186,6 +192,27 @@ def _is_prediction_error(error: Any, degree: int, columns: int) -> bool:
 def _are_distinct_texts(values: Any) -> bool:
     texts = isinstance(values, list) and all(isinstance(value, str) for value in values)
     return texts and len(set(values)) == len(values)
+
+
+def _is_format(form: Any) -> bool:
+    match form:
+        case {
+            "decimal": None | "." | ",",
+            "unit": str(),
+            "na": codes,
+            "origin": None | str() as origin,
+            "day_first": None | bool(),
+            **others,
+        }:
+            return not others and _are_distinct_texts(codes) and (origin is None or _is_day(origin))
+    return form is None
+
+
+def _is_day(text: str) -> bool:
+    try:
+        return date.fromisoformat(text).isoformat() == text
+    except ValueError:
+        return False
 
 
 def _are_features(values: Any) -> bool:

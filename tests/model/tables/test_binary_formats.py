@@ -8,7 +8,14 @@ import pyarrow.parquet as pq
 import pytest
 
 from linbench import InputError
-from linbench.model.tables import Feature, ReadOptions, TooLarge, read_dataset, read_features
+from linbench.model.tables import (
+    Feature,
+    Format,
+    ReadOptions,
+    TooLarge,
+    read_dataset,
+    read_features,
+)
 
 
 @pytest.fixture
@@ -105,3 +112,29 @@ def test_parquet_types(tmp_path):
     assert list(data.left_out) == ["when", "long", "nested", "flag", "nothing"]
     echoed = read_features(path, [Feature("small")])
     assert echoed.cells[0].to_pylist() == ["1", "", "3"]
+
+
+def test_formulas_with_no_stored_value_are_named(workbook):
+    rows = [["a", "b", "y"], *([row, row * row, f"=A{row}+B{row}"] for row in range(2, 6))]
+    path = workbook(Sheet=[*rows, ["Total", "=SUM(B2:B5)", "=SUM(C2:C5)"]])
+    with pytest.raises(InputError, match=r"row 2: '=A2\+B2' in column 'y' is a formula with no"):
+        read_dataset(path)
+    assert read_dataset(path, "b", ["a"]).y.tolist() == [4, 9, 16, 25]
+
+
+def test_a_sheets_numbers_keep_their_value_and_their_text(workbook):
+    path = workbook(Sheet=[["x", "id"], [1.234, 1.234], ["2,5", 123456789012345], [3, "b"]])
+    table = read_features(path, [Feature("x", format=Format(decimal=","))])
+    assert table.X[:, 0].tolist() == [1.234, 2.5, 3]
+    assert table.cells[1].to_pylist() == ["1.234", "123456789012345", "b"]
+
+
+def test_parquet_has_totals_and_codes_too(tmp_path):
+    x = [-999.0] * 500 + [1.5, 2.5] * 60_000
+    table = pa.table(
+        {"name": ["a"] * len(x) + ["Total"], "x": [*x, None], "y": [1] * len(x) + [len(x)]}
+    )
+    pq.write_table(table, path := tmp_path / "t.parquet")
+    data = read_dataset(path)
+    assert (data.passed_over, data.notes[-1][-9:]) == ({"totals": 1}, "--na -999")
+    assert len(read_dataset(path, options=ReadOptions(na=["-999"])).y) == 120_000

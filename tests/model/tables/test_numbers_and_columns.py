@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from linbench import InputError
-from linbench.model.tables import Feature, ReadOptions, TooLarge, read_dataset
+from linbench.model.tables import ReadOptions, TooLarge, read_dataset
 
 
 def with_column(cells, separator=","):
@@ -75,7 +75,9 @@ def test_two_currencies_do_not_mix(write):
         read_dataset(write(with_column(["$1", "$2", "€3"])))
 
 
-@pytest.mark.parametrize("mark", ["", "NA", "n/a", "NaN", "nULL", "?", "-", "#N/A", " None "])
+@pytest.mark.parametrize(
+    "mark", ["", "NA", "n/a", "NaN", "nULL", "?", "-", "#N/A", " None ", "***"]
+)
 def test_rows_with_a_missing_value_are_dropped_and_counted(write, mark):
     data = read_dataset(write(f"x,y,note\n1,2,\n{mark},3,a\n4,{mark},b\n5,6,c\n"))
     assert (data.X.tolist(), data.y.tolist(), data.rows_dropped) == ([[1], [5]], [2, 6], 2)
@@ -132,7 +134,7 @@ def test_case_tells_two_columns_apart(write):
 
 def test_one_hot_drops_the_first_level_and_those_of_dropped_rows(write):
     data = read_dataset(write(MIXED), one_hot=["town"])
-    assert data.encoding == (Feature("Size"), Feature("town", ("Bath", "Hull", "York")))
+    assert [f.levels for f in data.encoding] == [None, ("Bath", "Hull", "York")]
     assert data.features == ("Size", "town=Hull", "town=York")
     assert data.X.tolist() == [[1, 0, 1], [2, 1, 0], [4, 0, 0]]
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from linbench import InputError
-from linbench.model.tables import parts, read_dataset, scan, scan_dataset
+from linbench.model.tables import blocks, read_dataset, scan_dataset
 
 
 def gathered(found):
@@ -45,7 +45,7 @@ def test_text_parts_give_the_whole(tmp_path_factory, rows, end, encoding, block,
     path = tmp_path_factory.mktemp("scan") / "table.csv"
     path.write_bytes(gzip.compress(content) if packed else content)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(parts, "BLOCK_BYTES", block)
+        patch.setattr(blocks, "BLOCK_BYTES", block)
         found = scan_dataset(path, one_hot=["kind"], part_bytes=200)
     assert_same(found, read_dataset(path, one_hot=["kind"]))
 
@@ -78,23 +78,21 @@ def test_files_match_by_column_name(write, tmp_path):
 
 
 def test_a_column_that_starts_empty_or_ambiguous_is_settled_further_on(write, monkeypatch):
-    monkeypatch.setattr(scan, "_SURVEY_ROWS", 2)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 40)
     path = write("a;b;y\n" + ";1.234;1\n" * 30 + "1;2,5;3\n2;1.234;4\n")
     assert_same(scan_dataset(path, part_bytes=256), read_dataset(path))
 
 
 def test_a_late_stray_word_is_named_with_its_line(write, monkeypatch):
-    monkeypatch.setattr(scan, "_SURVEY_ROWS", 2)
-    found = scan_dataset(write("x,y\n" + "1,2\n\n" * 50 + "oops,3\n"), part_bytes=256)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 40)
     with pytest.raises(InputError, match=r"table\.csv, line 102: 'oops'"):
-        gathered(found)
+        scan_dataset(write("x,y\n" + "1,2\n\n" * 50 + "oops,3\n"))
 
 
-def test_a_totals_row_is_never_fitted(write):
+def test_a_totals_row_is_checked_against_all_the_parts(write, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 20)
     path = write("n,x,y\n" + "a,1,2\nb,2,1\n" * 4 + "Total,12,12\n")
-    assert_same(scan_dataset(path), read_dataset(path))
-    with pytest.raises(InputError, match="line 10 looks like a totals row"):
-        gathered(scan_dataset(path, part_bytes=64))
+    assert len(gathered(scan_dataset(path, part_bytes=16))[1]) == 8
 
 
 @pytest.mark.parametrize(

@@ -62,10 +62,9 @@ SPELLINGS = {
 
 
 @pytest.mark.parametrize("content", SPELLINGS.values(), ids=SPELLINGS)
-@pytest.mark.parametrize("mapped", [False, True])
-def test_every_layout_gives_the_clean_table(write, content, mapped, monkeypatch):
-    if mapped:
-        monkeypatch.setattr("linbench.model.tables.files._MAPPED_BYTES", 0)
+@pytest.mark.parametrize("block", [5, 1000])
+def test_every_layout_gives_the_clean_table(write, content, block, monkeypatch):
+    monkeypatch.setattr("linbench.model.tables.blocks.BLOCK_BYTES", block)
     data = read_dataset(write(content))
     assert (data.features, data.target, values(data), data.rows_dropped) == (("x",), "y", ROWS, 0)
 
@@ -157,12 +156,12 @@ def test_a_totals_row_needs_no_label(write):
         ("a b c\n1 2 3\n4 5\n6 7 8\n", "line 3: 2 cells"),
         ('x,y,n\n1,2,a\n2,3,"b\n3,4,c\n4,4,d\n', "line 3: a quotation mark"),
         ('n,x,y\r\n"a\r\nb",1,2\r\n\r\nc,2,oops\r\nd,3,4\r\n', "line 5: 'oops' in column 'y'"),
-        ("x,y\n1,2\n2,3\nx,y\n3,4\n4,4\n", "line 4: 'x'"),
+        ("x,y\n1,2\n2,3\nx,y\n3,4\n4,4\n", "a second table starts at line 4"),
         ("x,y\noops,NA\n1,2\n2,3\n", "line 2: 'oops'"),
         ("x,y\n1,2\n####,3\n2,3\n", "line 3: '####'"),
         ("#DIV/0!,2\n1,2\n2,3\n3,5\n", "line 1"),
         ("n,x,y\na,1,2\nSubtotal,1,2\nb,2,3\n", "line 3: 'Subtotal'"),
-        ("n,x,y\na,1,2\nb,2,3\nc,2,4\nTotal,50,90\n", "line 5 looks like a totals row"),
+        ("n,x,y\na,1,2\nb,2,3\nc,2,4\nTotal,50,90\n", "line 5: 'Total' .* marks a totals row"),
         ("x,x,y\n1,2,3\n2,3,5\n", "columns 1 and 2 are both named 'x'"),
     ],
 )

@@ -4,7 +4,7 @@
 reading and fitting a small table.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
@@ -65,33 +65,40 @@ def _view(array: pa.Array, dtype: type) -> np.ndarray:
     return np.frombuffer(array.buffers()[1], dtype, len(array), 8 * array.offset)
 
 
-def float_chunks(column: pa.Array | pa.ChunkedArray) -> Iterator[np.ndarray]:
-    """A numeric column piece by piece, with NaN for null, and no copy where none is needed."""
-    for chunk in getattr(column, "chunks", [column]):
-        if chunk.type != pa.float64():
-            chunk = chunk.cast(pa.float64(), safe=False)
-        values = _view(chunk, np.float64)
-        yield np.where(_bits(chunk, 0), values, np.nan) if chunk.null_count else values
-
-
 def to_floats(column: pa.Array | pa.ChunkedArray, out: np.ndarray | None = None) -> np.ndarray:
-    return np.concatenate([np.zeros(0), *float_chunks(column)], out=out)
+    """A numeric column, with NaN for null."""
+    pieces = [np.zeros(0)]
+    for chunk in getattr(column, "chunks", [column]):
+        if chunk.type == pa.int64():
+            values = _view(chunk, np.int64)
+        else:
+            chunk = chunk if chunk.type == pa.float64() else chunk.cast(pa.float64(), safe=False)
+            values = _view(chunk, np.float64)
+        pieces.append(np.where(_bits(chunk, 0), values, np.nan) if chunk.null_count else values)
+    return np.concatenate(pieces, out=out)
 
 
 def is_numeric(column: pa.ChunkedArray) -> bool:
     return pa.types.is_floating(column.type) or pa.types.is_integer(column.type)
 
 
-def to_text(column: pa.ChunkedArray) -> pa.Array:
-    """Any column as trimmed text, with "" for null."""
+def to_text(column: pa.ChunkedArray, trim: bool = True) -> pa.Array:
+    """Any column as text, with "" for null."""
     if not len(column):
         return from_texts([])
-    text = pc.coalesce(column.cast(TEXT).combine_chunks(), text_scalar(""))
-    return pc.utf8_trim_whitespace(text)
+    text = column.cast(TEXT)
+    text = text.chunk(0) if text.num_chunks == 1 else text.combine_chunks()
+    if text.null_count:
+        text = pc.coalesce(text, text_scalar(""))
+    return pc.utf8_trim_whitespace(text) if trim else text
 
 
 def matches(cells: pa.Array, pattern: str) -> np.ndarray:
     return to_mask(pc.match_substring_regex(cells, pattern))
+
+
+def is_among(cells: pa.Array, texts: Sequence[str]) -> np.ndarray:
+    return to_mask(pc.is_in(cells, value_set=from_texts(texts)))
 
 
 def select(cells: pa.Array, mask: np.ndarray) -> pa.Array:

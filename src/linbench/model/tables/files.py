@@ -1,5 +1,6 @@
 """Opens a file of any supported format. Its first bytes tell the format, not its name."""
 
+import codecs
 import gzip
 import io
 import os
@@ -7,18 +8,19 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from mmap import ACCESS_READ, mmap
-from typing import IO
+from dataclasses import dataclass
+from functools import partial
+from typing import IO, cast
 
 from linbench.backends.errors import InputError
-from linbench.model.tables.dialect import HEAD_BYTES, find_dialect
+from linbench.model.tables.blocks import text_tables
 from linbench.model.tables.limits import check_size
-from linbench.model.tables.table import ReadOptions, Table
-from linbench.model.tables.text import Content, body_offset, parse_rows, to_utf8
+from linbench.model.tables.table import Reading, Table
+from linbench.model.tables.text import to_utf8
 
 GZIP, ZIP, PARQUET = b"\x1f\x8b", b"PK\x03\x04", b"PAR1\x15"
-# Copying a large file into fresh memory takes half as long as parsing it.
-_MAPPED_BYTES = 2**24
+# Each part of a gzip file is reached by unpacking all that comes before it.
+MAX_GZIP_BYTES = 500_000_000
 _UNSUPPORTED = {
     b"\xd0\xcf\x11\xe0": "an xls or password-protected workbook; save it as xlsx or CSV",
     b"\xfd7zXZ": "compressed with xz; unpack it, or use gzip",
@@ -28,7 +30,7 @@ _UNSUPPORTED = {
 
 
 @contextmanager
-def reading(source: str) -> Iterator[None]:
+def _readable(source: str) -> Iterator[None]:
     try:
         yield
     except (OSError, EOFError, zlib.error) as error:
@@ -36,12 +38,7 @@ def reading(source: str) -> Iterator[None]:
         raise InputError(f"cannot read {source}: {reason}") from None
 
 
-def is_parquet(start: bytes, source: str) -> bool:
-    """A file that is only named so counts too, to be reported as damaged Parquet."""
-    return start.startswith(PARQUET) or source.lower().endswith(".parquet")
-
-
-def _read_stream(stream: IO[bytes] | gzip.GzipFile, what: str, in_parts: bool) -> bytes:
+def _read_whole(stream: IO[bytes], what: str, in_parts: bool = False) -> bytes:
     content = io.BytesIO()
     while block := stream.read(1 << 23):
         content.write(block)
@@ -49,49 +46,84 @@ def _read_stream(stream: IO[bytes] | gzip.GzipFile, what: str, in_parts: bool) -
     return content.getvalue()
 
 
-def _content(path: str, source: str) -> Content | None:
-    """The file's unpacked bytes. None for Parquet on disk, which is read column by column."""
-    data: Content
-    if path == "-":
-        data = _read_stream(sys.stdin.buffer, source, in_parts=False)
-    else:
-        with open(path, "rb", buffering=0) as file:
-            if not os.path.isfile(path):
-                data = _read_stream(file, source, in_parts=False)
-            elif is_parquet(file.read(len(PARQUET)), source):
-                return None
-            else:
-                check_size(size := os.path.getsize(path), source)
-                file.seek(0)
-                large = size > _MAPPED_BYTES
-                data = mmap(file.fileno(), 0, access=ACCESS_READ) if large else file.read()
-    if data[: len(GZIP)] == GZIP:
-        unpacking = gzip.GzipFile(fileobj=io.BytesIO(data))
-        return _read_stream(unpacking, f"{source}, unpacked,", in_parts=os.path.isfile(path))
-    return data
+@dataclass(frozen=True)
+class _File:
+    """A path, or the content of what cannot be read twice."""
 
+    source: str
+    content: bytes | None = None
 
-def open_table(path: str | os.PathLike[str], options: ReadOptions, verbatim: bool = False) -> Table:
-    """`verbatim` keeps a text file's cells as they are spelled, and empty rows within the table."""
-    path = os.fspath(path)
-    source = "standard input" if path == "-" else path
-    with reading(source):
-        data = _content(path, source)
-    head = b"" if data is None else data[:16]
-    if data is None or head.startswith(PARQUET):
-        from linbench.model.tables.parquet import read_parquet
+    @contextmanager
+    def unpacked(self) -> Iterator[IO[bytes]]:
+        held = self.content
+        with (
+            _readable(self.source),
+            open(self.source, "rb") if held is None else io.BytesIO(held) as file,
+        ):
+            packed = file.read(len(GZIP)) == GZIP
+            file.seek(0)
+            yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if packed else file
 
-        return read_parquet(data[:] if data else path, source)
-    if head.startswith(ZIP):
+    def read(self, in_parts: bool = False) -> bytes:
+        with self.unpacked() as file:
+            return _read_whole(file, f"{self.source}, unpacked,", in_parts)
+
+    def decoded(self) -> IO[bytes]:
+        """For UTF-16, which cannot be cut at its line ends as bytes."""
+        return io.BytesIO(to_utf8(self.read()))
+
+    def sheet(self, reading: Reading) -> Table:
         from linbench.model.tables.workbook import read_workbook
 
-        return read_workbook(data[:], source, options, verbatim)
+        return read_workbook(self.read(), self.source, reading)
+
+
+def _find(path: str) -> _File:
+    source = "standard input" if path == "-" else path
+    with _readable(source):
+        if path == "-":
+            return _File(source, _read_whole(sys.stdin.buffer, source))
+        if os.path.isfile(path):
+            return _File(source)
+        with open(path, "rb") as pipe:
+            return _File(source, _read_whole(pipe, source))
+
+
+def _check_gzip_size(file: IO[bytes], source: str) -> None:
+    if file.seek(MAX_GZIP_BYTES) and file.read(1):
+        raise InputError(
+            f"{source} unpacks to over {MAX_GZIP_BYTES // 10**6} MB, and gzip cannot be read "
+            "from the middle; unpack it, or split it into several files"
+        )
+
+
+def read_tables(path: str, reading: Reading) -> Iterator[Table]:
+    """A file's rows, some at a time. "-" is standard input."""
+    file = _find(path)
+    source, whole = file.source, reading.part_bytes is None
+    may_stream = file.content is None and not reading.verbatim
+    with file.unpacked() as stream:
+        head, packed = stream.read(16), isinstance(stream, gzip.GzipFile)
+        if packed and not whole:
+            _check_gzip_size(stream, source)
     for signature, problem in _UNSUPPORTED.items():
         if head.startswith(signature):
             raise InputError(f"{source} is {problem}")
-    data = to_utf8(data, source)
-    dialect = find_dialect(data[: 2 * HEAD_BYTES], source, options)
-    start = body_offset(data, dialect)
-    return parse_rows(
-        data, source, dialect, start=start, lines_before=dialect.skip, verbatim=verbatim
-    )
+    # A file that is only named so counts too, to be reported as damaged Parquet.
+    if head.startswith(PARQUET) or source.lower().endswith(".parquet"):
+        from linbench.model.tables.parquet import parquet_tables
+
+        yield from parquet_tables(file.read() if packed else file.content or path, source, reading)
+    elif head.startswith(ZIP):
+        table = file.sheet(reading)
+        table.reload = partial(file.sheet, reading)
+        yield table
+    elif head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        opener = _File(source, file.decoded().read()).unpacked if whole else file.decoded
+        yield from text_tables(opener, source, reading)
+    elif whole or head.strip() or len(head) == 16:
+        if whole and packed:
+            file = _File(source, file.read(may_stream))
+        elif whole and file.content is None:
+            check_size(os.path.getsize(path), source, may_stream)
+        yield from text_tables(file.unpacked, source, reading)

@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 from linbench.backends.errors import InputError
 from linbench.model.tables.spelling import is_missing, is_number
+from linbench.model.tables.table import Reading, folded
 
 SAMPLE_ROWS = 400
 
@@ -70,8 +72,42 @@ def _count(row: list[str], numeric: tuple[int, ...]) -> tuple[int, int]:
     return numbers, sum(not is_missing(cell) for cell in cells) - numbers
 
 
-def find_layout(rows: list[list[str]], header: bool | None) -> Layout | None:
-    """`rows` are trimmed cells, with no empty row. None if they hold no numeric column."""
+def find_layout(rows: list[list[str]], reading: Reading) -> Layout:
+    """`rows` are trimmed cells, with no empty row."""
+    header, expected = reading.options.header, reading.expected
+    if na := {code.lower() for code in reading.options.na if not is_number(code)}:
+        rows = [["NA" if cell.lower() in na else cell for cell in row] for row in rows]
+    named = [at for at, row in enumerate(rows) if _holds(row, expected) and header is not False]
+    try:
+        layout = _guess_layout(rows, header)
+    except UnclearHeader:
+        if not named:
+            raise
+        layout = None
+    if layout is None:
+        first = next((at for at, row in enumerate(rows) if not row[0].startswith("# ")), 0)
+        found = None if header is False or not rows else first
+        layout = Layout(found, first + (found is not None), len(rows[first]) if rows else 0, ())
+    if named and layout.header not in named and not is_comment(rows[named[0]]):
+        return _under(rows, named[0], layout)
+    return layout
+
+
+def _holds(row: list[str], names: Sequence[str]) -> bool:
+    if not names or is_number(row[-1]) != is_number(names[-1]):
+        return False
+    return {*map(folded, names)} <= {*map(folded, header_labels(row))}
+
+
+def _under(rows: list[list[str]], header: int, data: Layout) -> Layout:
+    """The layout with this header, and perhaps a row of units for the numeric columns."""
+    below = rows[header + 1] if header + 1 < len(rows) else []
+    has_units = _is_units(below) and _count(below, data.numeric)[1] > 0
+    return Layout(header, header + 1 + has_units, data.width, data.numeric)
+
+
+def _guess_layout(rows: list[list[str]], header: bool | None) -> Layout | None:
+    """None if the rows hold no numeric column."""
     body = body_rows(rows)
     if not body:
         return None
@@ -87,15 +123,14 @@ def find_layout(rows: list[list[str]], header: bool | None) -> Layout | None:
     else:
         counts = counts[: rows.index(body[0]) + 1]
     start = len(counts) - 1
-    while start and counts[start - 1][0] and not is_comment(rows[start - 1]):
+    while start and not is_comment(above := rows[start - 1]):
+        numbers, words = counts[start - 1]
+        if not numbers and (words or len(above) != width):
+            break
         start -= 1
-    if header is False:
-        return Layout(None, start, width, numeric)
-    found = _find_header(rows, counts, Layout(None, start, width, numeric), header)
-    if found is None:
-        return Layout(None, start, width, numeric)
-    has_units = found + 1 < len(rows) and _is_units(rows[found + 1])
-    return Layout(found, found + 1 + has_units, width, numeric)
+    data = Layout(None, start, width, numeric)
+    found = None if header is False else _find_header(rows, counts, data, header)
+    return data if found is None else _under(rows, found, data)
 
 
 def _find_header(
@@ -112,7 +147,7 @@ def _find_header(
     wordy = [at for at, (numbers, words) in enumerate(counts) if words and not numbers]
     full = [at for at in wordy if covers(at)]
     uncommented = [at for at in full if not is_comment(rows[at])]
-    full = uncommented or [at for at in full if filled_width(rows[at]) <= data.width]
+    full = uncommented or [at for at in full if len(rows[at]) == data.width]
     if full:
         last = full[-1]
         if last - 1 in full and (
@@ -121,7 +156,7 @@ def _find_header(
             return last - 1
         return last
     for at in range(max(data.start - 1, 0), len(counts)):
-        if counts[at][0] and covers(at):
+        if counts[at][0] and covers(at) and (at >= data.start or len(rows[at]) == data.width):
             if forced or _has_numbers_as_names(rows, at, data.numeric, counts[at][1]):
                 return at
             break
@@ -140,7 +175,7 @@ def _is_no_header(rows: list[list[str]], named: list[int]) -> bool:
 
 
 def _is_units(row: list[str]) -> bool:
-    cells = [cell for cell in row if not is_missing(cell)]
+    cells = [cell.removeprefix("# ") for cell in row if not is_missing(cell)]
     units = sum(bool(_UNIT.fullmatch(cell)) for cell in cells)
     return 2 * units > len(cells) and not any(map(is_number, cells))
 
@@ -157,8 +192,9 @@ def _has_numbers_as_names(
     positions = [p for p in numeric if p < len(row) and is_number(row[p])]
     names = [row[p] for p in positions]
     below = [other[p] for other in rows[at + 1 : at + 21] for p in positions if p < len(other)]
-    if is_comment(row) and words:
-        return True
+    if is_comment(row):
+        first = header_labels(row)[0]
+        return len(names) == len(row) - 1 > 1 and not is_number(first)
     if below and (words or len(names) > 1):
         rising = all(first < second for first, second in pairwise(names))
         if rising and all(map(_is_year, names)) and 2 * sum(map(_is_year, below)) < len(below):
@@ -189,6 +225,18 @@ def index_columns(labels: list[str], first_filled: int) -> frozenset[int]:
         for position, label in enumerate(labels)
         if (position == first_filled and not label) or re.fullmatch(r"Unnamed: 0(\.\d+)?", label)
     )
+
+
+def wrapped_lines(body: list[list[str]], names: int, aligned: bool) -> int | None:
+    """Over how many lines each row runs, if the lines' widths show that it is several."""
+    widths = [filled_width(row) for row in body if any(map(is_number, row)) and not is_comment(row)]
+    for lines in range(2, min(len(widths) // 2, 5) + 1):
+        if widths[lines:] == widths[:-lines]:
+            uneven = len(set(widths)) > 1 and (aligned or not names)
+            cut_short = max(map(len, body)) < names == sum(widths[:lines])
+            if uneven or cut_short:
+                return lines
+    return None
 
 
 def first_filled(rows: list[list[str]]) -> int:

@@ -1,10 +1,9 @@
 """How much may be read into one process."""
 
 import os
-from contextlib import suppress
-from pathlib import Path
 
 from linbench.backends.errors import InputError
+from linbench.system import free_memory
 
 MAX_COLUMNS = 20_000
 MAX_LEVELS = 2_000
@@ -25,29 +24,26 @@ def size_limit() -> int:
             return int(float(setting))
         except (ValueError, OverflowError):
             raise InputError(f"{_OVERRIDE} must be a number of bytes, not {setting!r}") from None
-    import psutil
+    return max(free_memory() // _SHARE_OF_MEMORY, _ALWAYS_FITS)
 
-    available = psutil.virtual_memory().available
-    # psutil sees the host's memory, not a container's allowance.
-    with suppress(OSError, ValueError):
-        available = min(available, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return max(available // _SHARE_OF_MEMORY, _ALWAYS_FITS)
+
+def fits(size: int) -> bool:
+    return (size <= _ALWAYS_FITS and _OVERRIDE not in os.environ) or size <= size_limit()
 
 
 def check_size(size: int, what: str, in_parts: bool = True) -> None:
     """Refuses `size` bytes if too many. `in_parts` says whether `scan_dataset` could cope."""
-    if size <= _ALWAYS_FITS and _OVERRIDE not in os.environ:
+    if fits(size):
         return
-    if size <= (limit := size_limit()):
-        return
-    message = (
-        f"{what} is over the limit of {limit / 1e6:,.6g} MB for this machine's free memory. "
-        "`linbench fit` reads larger CSV and Parquet files in parts with the dask extra: "
-        'pip install ".[dask]" in the linbench checkout'
+    message = f"{what} is over the limit of {size_limit() / 1e6:,.6g} MB for the free memory"
+    if not in_parts:
+        raise InputError(message)
+    raise TooLarge(
+        f"{message}. `linbench fit` reads larger CSV and Parquet files in parts with the dask "
+        'extra: pip install ".[dask]" in the linbench checkout'
     )
-    raise TooLarge(message) if in_parts else InputError(message)
 
 
 def check_width(columns: int, what: str) -> None:
     if columns > MAX_COLUMNS:
-        raise InputError(f"{what} has {columns:,} columns; the limit is {MAX_COLUMNS:,}")
+        raise InputError(f"{what} has {columns:,} columns or more; the limit is {MAX_COLUMNS:,}")

@@ -8,55 +8,47 @@ from dataclasses import replace
 import numpy as np
 
 from linbench.backends.errors import InputError
-from linbench.model.tables.arrays import is_numeric, matches, to_floats, to_integers, to_text
+from linbench.model.tables.arrays import matches, to_integers
+from linbench.model.tables.dates import read_days
+from linbench.model.tables.formats import Format
 from linbench.model.tables.limits import MAX_LEVELS, check_width
 from linbench.model.tables.plan import Feature, Plan
-from linbench.model.tables.spelling import CODE, PLAIN, is_missing
-from linbench.model.tables.survey import FALSE, TRUE
+from linbench.model.tables.spelling import CODE, FALSE, PLAIN, TRUE, is_missing
 from linbench.model.tables.table import Table, listed, quoted
 
 
-def fill_numbers(table: Table, name: str, form: str, out: np.ndarray) -> bool:
-    """Writes the column's first values to `out`, NaN where missing. True if none is missing."""
-    position, rows = table.find(name), len(out)
-    if is_numeric(column := table.column(position)):
-        to_floats(column[:rows], out)
+def fill_numbers(table: Table, name: str, form: Format | None, out: np.ndarray) -> bool:
+    """Writes a column's values to `out`, NaN where missing. True if none is missing."""
+    position, form = table.find(name), form or Format()
+    if form.origin is not None:
+        out[:] = read_days(table, position, form.origin, form.day_first)
+    elif position not in table.text_columns:
+        table.floats(position, out)
     else:
-        out[:] = _text_values(table, position, form, rows)
+        readings = table.readings(position)
+        out[:] = readings.by_mark[form.decimal or "."]
+        if (words := np.isnan(out) & ~readings.missing).any():
+            cells = table.text(position)
+            out[:] = np.select([matches(cells, TRUE), matches(cells, FALSE)], [1.0, 0.0], out)
+            if (words := words & np.isnan(out)).any():
+                raise InputError(f"{table.describe(position, int(words.argmax()))} is not a number")
     with np.errstate(all="ignore"):
-        if np.isfinite(out.sum()):
-            return True
-    if (infinite := np.isinf(out)).any():
-        raise InputError(
-            f"{table.describe(position, int(infinite.argmax()))} is not finite; "
-            "correct it, or empty the cell"
-        )
-    return False
+        return bool(np.isfinite(out.sum()))
 
 
-def _text_values(table: Table, position: int, form: str, rows: int) -> np.ndarray:
-    readings = table.readings(position)
-    values = readings.by_mark["." if form == "truths" else form]
-    if form == "truths" or np.isnan(values).all():
-        truths = [matches(readings.cells, TRUE), matches(readings.cells, FALSE)]
-        values = np.select(truths, [1.0, 0.0], values)
-    if (stray := (np.isnan(values) & ~readings.missing)[:rows]).any():
-        row = int(stray.argmax())
-        problem = (
-            "is not a number. Correct it or empty the cell; --features can leave the column "
-            "out, and --one-hot can encode it as categories"
-        )
-        if not all(np.isnan(reading[row]) for reading in readings.by_mark.values()):
-            problem = (
-                f"is not a number with the decimal mark '{form}'; correct it, or see --decimal"
-            )
-        raise InputError(f"{table.describe(position, row)} {problem}")
-    if readings.clash is not None and readings.clash < rows:
-        raise InputError(
-            f"{table.describe(position, readings.clash)} differs from the column's other cells "
-            "in its currency or percent sign; write them all in one unit"
-        )
-    return values[:rows]
+def _target_and_weights(table: Table, plan: Plan) -> tuple[list[np.ndarray], np.ndarray]:
+    """y, then the weights if there are any; and the rows that have both, and some weight."""
+    columns, usable = [], np.ones(table.rows, bool)
+    for feature in filter(None, (plan.target, plan.weights)):
+        columns.append(values := np.empty(table.rows))
+        if not fill_numbers(table, feature.name, feature.format, values):
+            usable &= ~np.isnan(values)
+    if plan.weights:
+        if (negative := values < 0).any():
+            cell = table.describe(table.find(plan.weights.name), int(negative.argmax()))
+            raise InputError(f"{cell} is a negative weight")
+        usable &= values > 0
+    return columns, usable
 
 
 def _level(cell: str) -> str:
@@ -66,11 +58,13 @@ def _level(cell: str) -> str:
     return cell.lower() if cell.lower() in ("true", "false") else unicodedata.normalize("NFC", cell)
 
 
-def _categories(table: Table, name: str, rows: int) -> tuple[list[str], np.ndarray]:
+def _categories(table: Table, name: str) -> tuple[list[str], np.ndarray]:
     """The column's distinct cells, and which of them each row holds."""
-    encoded = to_text(table.column(table.find(name))[:rows]).dictionary_encode()
+    encoded = table.text(table.find(name)).dictionary_encode()
     _check_levels(name, len(encoded.dictionary))
-    return [*map(_level, encoded.dictionary.to_pylist())], to_integers(encoded.indices)
+    na = {_level(code).lower() for code in table.na}
+    levels = map(_level, encoded.dictionary.to_pylist())
+    return ["" if level.lower() in na else level for level in levels], to_integers(encoded.indices)
 
 
 def _check_levels(name: str, count: int) -> None:
@@ -89,19 +83,22 @@ def _real_levels(cells: Iterable[str]) -> set[str]:
     return {cell for cell in cells if not is_missing(cell) or cell.lower() in words}
 
 
-def with_levels(plan: Plan, parts: Iterable[tuple[Table, int]]) -> Plan:
+def with_levels(plan: Plan, tables: Iterable[Table]) -> Plan:
     """Fills in the one-hot levels: those of complete rows, since others would have no data."""
     names = [feature.name for feature in plan.encoding if feature.levels is not None]
     if not names:
         return plan
     # Whether NA is a level is known only at the end, so rows are grouped by their doubtful cells.
     found: dict[tuple[str | None, ...], list[set[str]]] = {}
-    for table, rows in parts:
-        complete, values = np.ones(rows, bool), np.empty(rows)
-        for name, form in plan.formats.items():
-            if not fill_numbers(table, name, form, values):
+    for table in tables:
+        complete, values = _target_and_weights(table, plan)[1], np.empty(table.rows)
+        for feature in plan.encoding:
+            if feature.levels is None:
+                fill_numbers(table, feature.name, feature.format, values)
                 complete &= ~np.isnan(values)
-        _gather_levels([_categories(table, name, rows) for name in names], complete, found)
+        _gather_levels([_categories(table, name) for name in names], complete, found)
+        for at, name in enumerate(names):
+            _check_levels(name, len(found[(None,) * len(names)][at]))
     real = [
         _real_levels(c for sets in found.values() for c in sets[at]) for at in range(len(names))
     ]
@@ -114,7 +111,9 @@ def with_levels(plan: Plan, parts: Iterable[tuple[Table, int]]) -> Plan:
         name: _ordered(name, {cell for sets in kept for cell in sets[at]})
         for at, name in enumerate(names)
     }
-    return replace(plan, encoding=tuple(Feature(f.name, levels.get(f.name)) for f in plan.encoding))
+    return replace(
+        plan, encoding=tuple(replace(f, levels=levels.get(f.name)) for f in plan.encoding)
+    )
 
 
 def _gather_levels(
@@ -165,7 +164,7 @@ def lookalike_levels(encoding: Sequence[Feature]) -> Iterator[str]:
 
 def _fill_one_hot(table: Table, feature: Feature, out: np.ndarray, strict: bool) -> bool:
     levels = {level: code for code, level in enumerate(feature.levels or ())}
-    cells, codes = _categories(table, feature.name, len(out))
+    cells, codes = _categories(table, feature.name)
     missing, unseen = -1, -2
     known = [levels.get(cell, missing if is_missing(cell) else unseen) for cell in cells]
     codes = np.array(known, np.int64)[codes]
@@ -181,32 +180,37 @@ def _fill_one_hot(table: Table, feature: Feature, out: np.ndarray, strict: bool)
     return not (codes < 0).any()
 
 
-def build_features(
-    table: Table, encoding: Sequence[Feature], formats: dict[str, str], rows: int, strict: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """X in Fortran order, and which rows are complete. Unless `strict`, a new level is missing."""
-    X = np.empty((rows, sum(len(feature.columns) for feature in encoding)), order="F")
-    complete, first = np.ones(rows, bool), 0
+def fill_features(
+    table: Table, encoding: Sequence[Feature], X: np.ndarray, strict: bool
+) -> np.ndarray:
+    """Returns which rows are complete. Unless `strict`, a new level is missing."""
+    complete, first = np.ones(table.rows, bool), 0
     for feature in encoding:
         block = X[:, first : (first := first + len(feature.columns))]
         if feature.levels is None:
-            whole = fill_numbers(table, feature.name, formats[feature.name], block[:, 0])
+            whole = fill_numbers(table, feature.name, feature.format, block[:, 0])
         else:
             whole = _fill_one_hot(table, feature, block, strict)
         if not whole:
             complete &= ~np.isnan(block).any(axis=1)
-    return X, complete
+    return complete
 
 
-def build(table: Table, plan: Plan, rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """X and y from those of the first `rows` rows that are complete."""
-    X, complete = build_features(table, plan.encoding, plan.formats, rows, strict=False)
-    y = np.empty(rows)
-    if not fill_numbers(table, plan.target, plan.formats[plan.target], y):
-        complete &= ~np.isnan(y)
-    if complete.all():
-        return X, y
-    return X.T.compress(complete, axis=1).T, y[complete]
+def build(tables: Iterable[Table], plan: Plan, rows: int) -> tuple[np.ndarray, ...]:
+    """X in Fortran order, y and any weights, from the complete ones among at most `rows` rows."""
+    X = np.empty((rows, len(plan.features)), order="F")
+    others, filled = [np.empty(rows) for _ in filter(None, (plan.target, plan.weights))], 0
+    for table in tables:
+        block = X[filled : filled + table.rows]
+        columns, complete = _target_and_weights(table, plan)
+        complete &= fill_features(table, plan.encoding, block, strict=False)
+        count = int(complete.sum())
+        if count < table.rows:
+            block[:count], columns = block[complete], [values[complete] for values in columns]
+        for whole, values in zip(others, columns, strict=True):
+            whole[filled : filled + count] = values
+        filled += count
+    return np.asfortranarray(X[:filled]), *(whole[:filled] for whole in others)
 
 
 def expanded_width(features: int, degree: int | Sequence[int], source: str) -> int:

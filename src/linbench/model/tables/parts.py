@@ -1,138 +1,144 @@
-"""Cuts a file into parts that can be read independently."""
+"""The one way from files to a plan, whether their rows then fit in memory or not."""
 
-import codecs
-import gzip
-import io
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Protocol
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from linbench.backends.errors import InputError
-from linbench.model.tables.dialect import HEAD_BYTES, Dialect, find_dialect
-from linbench.model.tables.files import GZIP, ZIP, is_parquet, open_table, reading
-from linbench.model.tables.limits import TooLarge
-from linbench.model.tables.records import data_rows, split_records
-from linbench.model.tables.table import ReadOptions, Table
-from linbench.model.tables.text import body_offset, parse_rows, to_utf8, unclosed_quote
-
-BLOCK_BYTES = 24_000_000
-# Each part of a gzip file is reached by unpacking all that comes before it.
-MAX_GZIP_BYTES = 500_000_000
-
-
-class Part(Protocol):
-    @property
-    def rows(self) -> int: ...
-
-    def read(self) -> Table: ...
+from linbench.model.tables import totals
+from linbench.model.tables.dates import settle_dates
+from linbench.model.tables.files import read_tables
+from linbench.model.tables.limits import check_size, fits
+from linbench.model.tables.matrix import with_levels
+from linbench.model.tables.plan import Feature, Plan, Request, make_plan
+from linbench.model.tables.survey import Survey
+from linbench.model.tables.table import Reading, Table
+from linbench.model.tables.totals import DATA, NOTE, TOTAL
 
 
-@dataclass(frozen=True)
-class WholeFile:
-    path: str
-    options: ReadOptions
+@dataclass
+class Part:
+    """A run of one file's rows."""
+
+    reload: Callable[[], Table]
+    source: str
     rows: int
+    # The rows that are not observations, or claim not to be, each with its role.
+    aside: np.ndarray
+    roles: np.ndarray
+    kept: Table | None = None
 
-    def read(self) -> Table:
-        return open_table(self.path, self.options)
-
-
-@dataclass(frozen=True)
-class TextPart:
-    path: str
-    dialect: Dialect
-    span: range
-    rows: int
-    lines_before: int
-    starts_file: bool
-    ends_file: bool
-
-    def read(self) -> Table:
-        with reading(self.path), _open(self.path) as file:
-            file.seek(self.span.start)
-            data = to_utf8(file.read(len(self.span)), self.path)
-        table = parse_rows(
-            data, self.path, self.dialect, lines_before=self.lines_before, threads=False
-        )
+    def whole(self) -> tuple[Table, np.ndarray]:
+        table = self.kept or self.reload()
         if table.rows != self.rows:
-            raise InputError(f"{self.path} changed while it was being read")
-        table.starts_file, table.ends_file = self.starts_file, self.ends_file
-        return table
+            raise InputError(f"{self.source} changed while it was being read")
+        roles = np.zeros(self.rows, np.uint8)
+        roles[self.aside] = self.roles
+        return table, roles
+
+    def assign(self, roles: np.ndarray) -> None:
+        self.aside = np.flatnonzero(roles)
+        self.roles = roles[self.aside]
+
+    def observations(self) -> Table:
+        table, roles = self.whole()
+        return table.take(roles == DATA)
 
 
-def _open(path: str) -> io.BufferedIOBase:
-    with open(path, "rb") as file:
-        packed = file.read(len(GZIP)) == GZIP
-    return gzip.open(path) if packed else open(path, "rb")
+@dataclass
+class Parts:
+    """All the rows of some files."""
 
+    parts: list[Part] = field(default_factory=list)
+    # How many lines are not observations, for each reason.
+    passed_over: Counter[str] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)
 
-def file_parts(path: str, options: ReadOptions, max_rows: int) -> Iterator[Part]:
-    with reading(path), _open(path) as file:
-        head = file.read(HEAD_BYTES)
-    if is_parquet(head, path):
-        from linbench.model.tables.parquet import parquet_parts
+    @property
+    def rows(self) -> int:
+        return sum(part.rows for part in self.parts)
 
-        yield from parquet_parts(path, max_rows)
-    elif head.startswith((ZIP, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        try:
-            rows = open_table(path, options).rows
-        except TooLarge:
-            raise InputError(
-                f"{path} is too large for memory, and UTF-16 and xlsx cannot be read in parts; "
-                "save it as UTF-8 CSV or Parquet"
-            ) from None
-        if rows:
-            yield WholeFile(path, options, rows)
-    elif head.strip():
-        if len(head) == HEAD_BYTES:
-            head = head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1]
-        dialect = find_dialect(to_utf8(head, path), path, options)
-        with reading(path), _open(path) as file:
-            start = body_offset(head, dialect) or len(codecs.BOM_UTF8) * head.startswith(
-                codecs.BOM_UTF8
+    def tables(self) -> Iterator[Table]:
+        return (part.observations() for part in self.parts)
+
+    def plan(self, paths: Sequence[str], request: Request, reading: Reading) -> Plan:
+        survey = self._survey(paths, reading)
+        self._set_summaries_aside(survey, reading)
+        plan = make_plan(survey, request, reading.options)
+        plan = replace(plan, encoding=tuple(map(self._with_origin, plan.encoding)))
+        for feature in (*plan.encoding, plan.target):
+            profile = survey.profiles[survey.first.find(feature.name)]
+            if feature.levels is None and (notice := profile.code_notice()):
+                self.notes.append(notice)
+        return with_levels(plan, self.tables())
+
+    def _survey(self, paths: Sequence[str], reading: Reading) -> Survey:
+        survey, held, rows, whole = None, 0, 0, reading.part_bytes is None
+        for path in paths:
+            for table in read_tables(path, reading):
+                self.passed_over += table.skipped
+                self.notes += table.notes
+                if not table.rows:
+                    continue
+                if survey is None:
+                    survey = Survey(table)
+                    reading = replace(reading, expected=[*filter(None, table.labels)])
+                held, rows = held + table.nbytes, rows + table.rows
+                if whole:
+                    check_size(8 * rows, f"{table.source}, as numbers,", path != "-")
+                roles = totals.find_roles(table)
+                survey.add(table.take(roles == DATA))
+                aside = np.flatnonzero(roles)
+                kept = table if whole and (not self.parts or fits(held // 2)) else None
+                self.parts.append(
+                    Part(table.reload, table.source, table.rows, aside, roles[aside], kept)
+                )
+        if survey is None:
+            source = "standard input" if paths[0] == "-" else paths[0]
+            raise InputError(f"{source} has no rows of data")
+        if not any(survey.first.labels) and self.passed_over["preamble"]:
+            self.notes.append(
+                "no line above the numbers plainly names each column, so they are col0, col1, ..."
             )
-            yield from _marking_the_end(_text_parts(file, path, dialect, start, max_rows))
+        return survey
 
+    def _set_summaries_aside(self, survey: Survey, reading: Reading) -> None:
+        if any((part.roles != NOTE).any() for part in self.parts):
+            quantities = totals.Quantities.of(survey, reading.options)
+            summaries, doubts = totals.summary_roles(quantities, (p.whole() for p in self.parts))
+            self.notes += doubts
+            for part in self.parts:
+                if not np.isin(part.roles, [*summaries, NOTE]).all():
+                    table, roles = part.whole()
+                    cleared = ~np.isin(roles, [*summaries, NOTE, DATA])
+                    survey.add(table.take(cleared))
+                    part.assign(np.where(cleared, DATA, roles))
+        quantities = totals.Quantities.of(survey, reading.options)
+        observations = self.rows - sum(len(part.aside) for part in self.parts)
+        if total := totals.bare_total(quantities, observations):
+            found = [totals.rows_holding(quantities, t, total) for t in self.tables()]
+            if sum(rows.sum() for rows in found) == 1:
+                part, rows = next(
+                    pair for pair in zip(self.parts, found, strict=True) if pair[1].any()
+                )
+                roles = part.whole()[1]
+                roles[np.flatnonzero(roles == DATA)[rows]] = TOTAL
+                part.assign(roles)
+        for reason, is_note in (("totals", False), ("notes", True)):
+            found = [part.aside[(part.roles == NOTE) == is_note] for part in self.parts]
+            if count := sum(map(len, found)):
+                self.passed_over[reason] = count
+                part, rows = next(
+                    pair for pair in zip(self.parts, found, strict=True) if len(pair[1])
+                )
+                place = f"{part.source}, {part.whole()[0].locate(int(rows[0]))}"
+                others = f" and {count - 1:,} more" if count > 1 else ""
+                self.notes.append(f"dropped as {reason}: {place}{others}")
 
-def _marking_the_end(parts: Iterator[TextPart]) -> Iterator[TextPart]:
-    if (held := next(parts, None)) is not None:
-        for part in parts:
-            yield held
-            held = part
-        yield replace(held, ends_file=True)
-
-
-def _text_parts(
-    file: io.BufferedIOBase, path: str, dialect: Dialect, start: int, max_rows: int
-) -> Iterator[TextPart]:
-    """One pass that follows the quotes, so that no cut falls inside a cell."""
-    file.seek(start)
-    lines, rest, first, more = dialect.skip, b"", True, True
-    while more:
-        block = file.read(BLOCK_BYTES)
-        more = len(block) == BLOCK_BYTES
-        if isinstance(file, gzip.GzipFile) and start > MAX_GZIP_BYTES:
-            raise InputError(
-                f"{path} unpacks to over {MAX_GZIP_BYTES // 10**6} MB, and gzip cannot be read "
-                "from the middle; unpack it, or split it into several files"
-            )
-        records = split_records(rest + block, dialect.separator)
-        # The last record may go on in the next block.
-        whole = len(records.lines) - more
-        if records.unclosed and not (more and whole):
-            raise unclosed_quote(path, lines + records.lines[-1] + 1)
-        if more and not whole:
-            raise InputError(f"{path}, line {lines + 1} is over {BLOCK_BYTES // 10**6} MB long")
-        is_row = data_rows(records, dialect.separator, len(dialect.labels), keep_empty=False)
-        rows = np.flatnonzero(is_row[:whole])
-        for at in range(0, len(rows), max_rows):
-            run = rows[at : at + max_rows]
-            span = range(start + records.offsets[run[0]], start + records.offsets[run[-1] + 1])
-            before = lines + int(records.lines[run[0]])
-            yield TextPart(path, dialect, span, len(run), before, first, ends_file=False)
-            first = False
-        if more:
-            cut = int(records.offsets[whole])
-            start, lines, rest = start + cut, lines + int(records.lines[whole]), records.data[cut:]
+    def _with_origin(self, feature: Feature) -> Feature:
+        if feature.format is None or feature.format.origin is None:
+            return feature
+        origin, day_first = settle_dates(self.tables(), feature.name, feature.format.day_first)
+        return replace(feature, format=replace(feature.format, origin=origin, day_first=day_first))

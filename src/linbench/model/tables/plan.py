@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from linbench.backends.errors import InputError
-from linbench.model.tables.survey import Profile, ambiguity, decimal_mark, marks_in_use
+from linbench.model.tables.formats import Format, settle_format
+from linbench.model.tables.survey import Profile, Survey
 from linbench.model.tables.table import ReadOptions, Table, listed, quoted
 
 _REASONS = {
     "empty": "no values",
     "text": "text",
     "truths": "true or false; name it in --features to use it as 1 and 0",
-    "dates": "dates; name it in --features to use it as numbers",
+    "dates": "dates; name it in --features to count days",
     "codes": "codes with leading zeros; name it in --features to use it as numbers",
 }
 
@@ -22,6 +23,8 @@ class Feature:
 
     name: str
     levels: tuple[str, ...] | None = None
+    # How its cells were written. None leaves that to each table that is read.
+    format: Format | None = None
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -37,16 +40,16 @@ class Request:
     target: str | None
     features: Sequence[str] | None
     one_hot: Sequence[str]
+    weights: str | None
 
 
 @dataclass(frozen=True)
 class Plan:
     """All that is needed to turn any part of the data into numbers in the same way."""
 
-    target: str
+    target: Feature
     encoding: tuple[Feature, ...]
-    # Column name to decimal mark, or to "truths".
-    formats: dict[str, str]
+    weights: Feature | None
     left_out: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -54,18 +57,20 @@ class Plan:
         return tuple(name for feature in self.encoding for name in feature.columns)
 
 
-def make_plan(
-    table: Table, profiles: Sequence[Profile], request: Request, options: ReadOptions
-) -> Plan:
+def make_plan(survey: Survey, request: Request, options: ReadOptions) -> Plan:
     """One-hot features come back with empty levels, since those depend on the rows kept."""
+    table, profiles = survey.first, survey.profiles
     one_hot = _find_all(table, request.one_hot)
     named = None if request.features is None else _find_all(table, request.features)
+    weights = None if request.weights is None else table.find(request.weights)
     taken = {*one_hot, *(named or ())}
     if request.target is None:
-        target = _default_target(table, profiles, taken)
+        target = _default_target(table, profiles, taken, weights)
     elif (target := table.find(request.target)) in taken:
         raise InputError(f"{quoted(table.names[target])} is the target, so it cannot be a feature")
-    others = [position for position in range(len(profiles)) if position != target]
+    if weights == target:
+        raise InputError(f"{quoted(table.names[target])} cannot be both the target and the weights")
+    others = sorted(set(range(len(profiles))) - {target} - ({weights} - taken))
     if named is None:
         features = [p for p in others if p in one_hot or _is_usable(table, profiles, p)]
         left_out = _left_out(table, profiles, sorted(set(others) - set(features)))
@@ -77,10 +82,17 @@ def make_plan(
             f"{quoted(table.names[target])}; its columns are {listed(table.names)}. "
             "--one-hot uses a text column, and --separator corrects a wrong split"
         )
-    numeric = [position for position in [*features, target] if position not in one_hot]
-    encoding = tuple(Feature(table.names[p], () if p in one_hot else None) for p in features)
-    formats = settle_formats(table, profiles, numeric, options)
-    return Plan(table.names[target], encoding, formats, left_out)
+
+    def feature(position: int) -> Feature:
+        name = table.names[position]
+        table.find(name)  # refuses a name that two columns share
+        if position in one_hot:
+            return Feature(name, (), Format(na=tuple(options.na)))
+        as_days = position in features and profiles[position].kind == "dates"
+        return Feature(name, None, settle_format(survey, position, options, as_days))
+
+    encoding = tuple(map(feature, features))
+    return Plan(feature(target), encoding, None if weights is None else feature(weights), left_out)
 
 
 def _find_all(table: Table, names: Sequence[str]) -> list[int]:
@@ -95,18 +107,21 @@ def _is_usable(table: Table, profiles: Sequence[Profile], position: int) -> bool
     return profiles[position].kind == "numbers" and position not in table.index
 
 
-def _default_target(table: Table, profiles: Sequence[Profile], taken: set[int]) -> int:
-    usable = [p for p in range(len(profiles)) if _is_usable(table, profiles, p)]
+def _default_target(
+    table: Table, profiles: Sequence[Profile], taken: set[int], weights: int | None
+) -> int:
+    usable = [p for p in range(len(profiles)) if _is_usable(table, profiles, p) and p != weights]
     if not usable:
         raise InputError(
             f"{table.source} has no numeric column; its columns are {listed(table.names)}"
         )
-    for position in sorted(set(range(usable[-1] + 1, len(profiles))) - taken - table.index):
+    for position in sorted(
+        set(range(usable[-1] + 1, len(profiles))) - taken - table.index - {weights}
+    ):
         profile = profiles[position]
-        if profile.first_word and 4 * profile.numbers >= profile.words:
+        if profile.kind == "text" and 4 * profile.numbers >= profile.words:
             raise InputError(
-                f"{profile.first_word()} is not a number, though other cells there are. "
-                "Correct it, or name the target with --target"
+                profile.stray("Other cells there are: correct it, or name the target with --target")
             )
     if usable[-1] in taken:
         raise InputError(
@@ -130,18 +145,3 @@ def _left_out(table: Table, profiles: Sequence[Profile], positions: list[int]) -
         else:
             reasons[name] = _REASONS[profile.kind]
     return reasons
-
-
-def settle_formats(
-    table: Table, profiles: Sequence[Profile], positions: Sequence[int], options: ReadOptions
-) -> dict[str, str]:
-    """How to read each of the columns that must be numbers."""
-    in_use = marks_in_use(profiles)
-    formats = {}
-    for position in positions:
-        profile = profiles[position]
-        mark = options.mark or decimal_mark(profile, in_use, table.separator)
-        if mark is None:
-            raise ambiguity(profile)
-        formats[table.names[position]] = "truths" if profile.kind == "truths" else mark
-    return formats

@@ -1,6 +1,7 @@
 """Cuts text into records, which are lines except where a quoted cell holds a line break."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,7 +21,7 @@ class Records:
     data: bytes
     # Where each record starts, and where the last one ends.
     offsets: np.ndarray
-    # How many lines come before each record.
+    # How many lines come before each record, and how many there are in all.
     lines: np.ndarray
     # Whether the last record has a quote that is never closed.
     unclosed: bool
@@ -51,7 +52,7 @@ def split_records(data: bytes, separator: str) -> Records:
         lines = from_offsets(data, offsets, pa.large_binary())
         odd = np.flatnonzero(to_integers(pc.count_substring(lines, '"')) % 2)
         # A quote in the middle of a cell, as in 5" pipe, opens nothing.
-        opens = re.compile(f'(?:^|[{escaped(separator)}]) ?"(?:[^"]|"")*$'.encode()).search
+        opens = re.compile(f'(?:^|[{escaped(separator)}]) ?"(?:[^"]++|"")*+$'.encode()).search
         for line in odd.tolist():
             if opened is not None:
                 starts_record[opened + 1 : line + 1] = False
@@ -61,21 +62,29 @@ def split_records(data: bytes, separator: str) -> Records:
         if opened is not None:
             starts_record[opened + 1 : -1] = False
     kept = np.flatnonzero(starts_record)
-    return Records(data, offsets[kept], kept[:-1], opened is not None)
+    return Records(data, offsets[kept], kept, opened is not None)
 
 
-def data_rows(records: Records, separator: str, width: int, keep_empty: bool) -> np.ndarray:
-    """Which records are rows of the table: not comments, rules or (unless kept) empty."""
+def data_rows(
+    records: Records, separator: str, width: int, verbatim: bool, ends_file: bool
+) -> tuple[np.ndarray, Counter[str]]:
+    """Which records are rows of the table, and how many of the others are of each kind.
+
+    With `verbatim`, whatever could be a row is one.
+    """
     lines = records.array(pa.large_binary())
     parting = escaped(separator)
-    comment = r"#+(?:\s|$)(?s:.*)"
-    if width > 1 and separator not in ALIGNED:
-        comment += f"|#[^{parting}]*"
-    rows = ~matches(lines, rf"^(?:{comment}|{RULE})\s*$")
-    filled = rows & ~matches(lines, rf'^[\s"\x1a{parting}]*$')
-    if not keep_empty or not filled.any():
-        return filled
-    rows[len(filled) - int(filled[::-1].argmax()) :] = False
-    if width == 1:
-        return rows
-    return filled if separator in ALIGNED else rows & matches(lines, f"[{parting}]") | filled
+    delimited = width > 1 and separator not in ALIGNED
+    comment = r"#+(?:\s|$)" + (f"|#[^{parting}]*$" if delimited else "")
+    comments = matches(lines, f"^(?:{comment})")
+    empty = matches(lines, rf'^[\s"\x1a{parting}]*$')
+    if verbatim and width == 1:
+        comments = np.zeros(len(lines), bool)
+        written = np.flatnonzero(matches(lines, r"[^\s\x1a]"))
+        empty = ends_file & (np.arange(len(lines)) > written.max(initial=-1))
+    elif verbatim and separator != SPACES:
+        has_cells = matches(lines, f"[{parting}]" if delimited else r"\S(?:  |\t)\s*\S")
+        comments, empty = comments & ~has_cells, empty & ~has_cells
+    empty = empty | matches(lines, rf"^(?:{RULE})\s*$")
+    counts = Counter(comments=int(comments.sum()), empty=int(empty.sum()))
+    return ~(comments | empty), counts

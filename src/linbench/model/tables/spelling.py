@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -10,21 +11,25 @@ import pyarrow as pa
 
 from linbench.model.tables.arrays import (
     from_numpy,
-    from_texts,
+    is_among,
     matches,
     pc,
     select,
+    text_scalar,
     to_floats,
-    to_mask,
 )
 
 MISSING = (
     *("", "na", "n/a", "n.a.", "n.a", "#n/a", "#na", "<na>", "nan", "-nan", "null", "none", "nil"),
     *("missing", "?", ".", "..", "...", "-", "--", "---", "–", "—", "−", "\\n"),
+    *("*" * count for count in range(1, 9)),
 )
 _MISSING_SET = frozenset(MISSING)
-PLAIN = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+PLAIN = r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 CODE = r"0[0-9]+"
+# A plain number whose point cannot be there to group thousands.
+SURE_POINT = r"[-+]?(?:(?:0?|[0-9]{4,})\.[0-9]+|[0-9]+\.(?:[0-9]{0,2}|[0-9]{4,}))(?:[eE].+)?"
+TRUE, FALSE = "(?i)^true$", "(?i)^false$"
 
 _GAP = "[ \u00a0\u202f\u2009]"
 _GROUPING = " \u00a0\u202f\u2009'’"
@@ -32,6 +37,7 @@ _CURRENCY = r"(?:US|CA|AU|NZ|HK|MX|[ACRS])?\$|[€£¥￥₹₩₽₺₪฿¢]|U
 _SIGN = f"{_CURRENCY}|%"
 _UNIT = rf"(?:{_GAP}[A-Za-z°µ][A-Za-z/²³]{{0,7}}|°[CF]?|[kmc]?[gm]|m[²³sl]|lbs?|ft)"
 _FULL_WIDTH = "^[\uff01-\uff5e0-9.,+-]+$"
+_ALL_BUT_UNIT = f"[0-9.,][0-9.,{_GROUPING}]*(?:[eEdD][-+−]?[0-9]+)?|[-+−–‐()]|{_GAP}"
 _UNDRESS = (
     ("^[−–‐]", "-"),
     ("([0-9][eE])−", r"\1-"),
@@ -59,11 +65,16 @@ _COULD_BE_NUMBER = (
     f"^[^0-9]{{0,7}}[0-9][0-9.,{_GROUPING}]*(?:[eEdD][-+−]?[0-9]+)?[^0-9]{{0,10}}$"
     f"|^[\uff01-\uff5e0-9.,+-]+$|^[-+]?(?i:inf|infinity)$"
 )
+is_currency = re.compile(_CURRENCY).fullmatch
 _is_plain = re.compile(PLAIN).fullmatch
 
 
 def is_missing(cell: str) -> bool:
     return cell.lower() in _MISSING_SET
+
+
+def without_unit(cell: str) -> str:
+    return re.sub(f"(?<=[0-9]){_UNIT}$", "", cell) if cell[-1:] > "9" and cell[0] <= "9" else cell
 
 
 def is_number(cell: str) -> bool:
@@ -83,33 +94,50 @@ def _is_dressed_number(cell: str) -> bool:
 
 @dataclass(frozen=True)
 class Readings:
-    """A text column's values under each decimal mark: NaN where a cell is no such number."""
+    """A column's values under each decimal mark: NaN where a cell is no such number."""
 
-    cells: pa.Array
     missing: np.ndarray
     by_mark: dict[str, np.ndarray]
-    # The first row whose currency or percent sign differs from the rows before it.
-    clash: int | None = None
+    # Each cell's currency, percent sign or unit, if some have one.
+    units: pa.DictionaryArray | None = None
+
+    @property
+    def is_number(self) -> np.ndarray:
+        return ~(np.isnan(self.by_mark["."]) & np.isnan(self.by_mark[","]))
 
 
-def read_numbers(cells: pa.Array) -> Readings:
-    missing = to_mask(pc.is_in(pc.ascii_lower(cells), value_set=from_texts(MISSING)))
-    tried = ~missing
+def missing_values(na: Sequence[str]) -> list[float]:
+    """The numbers among the user's codes, so that -999 also stands for -999.0."""
+    return [float(code.replace(",", ".")) for code in na if _is_plain(code.replace(",", "."))]
+
+
+def read_numbers(cells: pa.Array, na: Sequence[str]) -> Readings:
+    missing = is_among(pc.ascii_lower(cells), [*MISSING, *na, *map(str.lower, na)])
+    tried, units = ~missing, None
     bare = select(cells, tried)
     quick = {".": _cast(bare), ",": None}
     if quick["."] is None and not matches(bare, r"\.").any():
         quick[","] = _cast(pc.replace_substring(bare, ",", "."))
-    dressed = all(values is None for values in quick.values()) and not matches(bare, _BARE).all()
-    if dressed:
+    if all(values is None for values in quick.values()) and not matches(bare, _BARE).all():
         tried &= matches(cells, _COULD_BE_NUMBER)
-        bare = _undress(select(cells, tried))
-    by_mark = {mark: np.full(len(cells), np.nan) for mark in ".,"}
-    for mark, values in quick.items():
-        if values is None and mark == "," and not matches(bare, "[.,]").any():
-            values = by_mark["."][tried]
-        by_mark[mark][tried] = _read_with(bare, mark) if values is None else values
-    clash = _first_clash(cells, np.fmax(*by_mark.values())) if dressed and len(bare) else None
-    return Readings(cells, missing, by_mark, clash)
+        bare = select(cells, tried)
+        if len(bare):
+            bare, found = _undress(bare)
+            blank = pa.repeat(text_scalar(""), len(cells))
+            units = pc.replace_with_mask(blank, from_numpy(tried), found).dictionary_encode()
+
+    def reading(mark: str) -> np.ndarray:
+        values = np.full(len(cells), np.nan)
+        values[tried] = _read_with(bare, mark) if quick[mark] is None else quick[mark]
+        return values
+
+    point = reading(".")
+    comma = reading(",") if matches(bare, "[.,]").any() else point
+    if codes := missing_values(na):
+        # 1,000 is not the code 1 just because one mark would make it so.
+        missing = missing | np.isin(np.where(np.isnan(point), comma, point), codes)
+        point[missing] = comma[missing] = np.nan
+    return Readings(missing, {".": point, ",": comma}, units)
 
 
 def _cast(cells: pa.Array) -> np.ndarray | None:
@@ -121,20 +149,15 @@ def _cast(cells: pa.Array) -> np.ndarray | None:
         return None
 
 
-def _undress(cells: pa.Array) -> pa.Array:
-    """Takes off currency signs, percent signs, brackets and a unit that every cell shares."""
-    if not len(cells):
-        return cells
+def _undress(cells: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """The numbers without brackets or units, and the units: currency and percent signs too."""
     if (wide := matches(cells, _FULL_WIDTH) & matches(cells, "[^ -~]")).any():
         cells = pc.if_else(from_numpy(wide), pc.utf8_normalize(cells, "NFKC"), cells)
-    if unit := re.search(f"[0-9]({_UNIT})$", cells[0].as_py()):
-        shared = to_mask(pc.ends_with(cells, unit[1]))
-        if shared.mean() > 0.5:
-            cells = pc.replace_substring_regex(cells, f"{unit[1]}$", "")
-    for pattern, replacement in _UNDRESS:
+    units = pc.replace_substring_regex(cells, _ALL_BUT_UNIT, "")
+    for pattern, replacement in ((f"([0-9]){_UNIT}$", r"\1"), *_UNDRESS):
         if matches(cells, pattern).any():
             cells = pc.replace_substring_regex(cells, pattern, replacement)
-    return cells
+    return cells, units
 
 
 def _read_with(bare: pa.Array, mark: str) -> np.ndarray:
@@ -147,17 +170,3 @@ def _read_with(bare: pa.Array, mark: str) -> np.ndarray:
             digits = pc.replace_substring_regex(digits, grouping, "")
         values[valid] = to_floats(pc.replace_substring(digits, ",", ".").cast(pa.float64()))
     return values
-
-
-def _first_clash(cells: pa.Array, values: np.ndarray) -> int | None:
-    """5% beside 0.05, or $5 beside €5, are not on one scale. $5 beside 5 is, and zero is zero."""
-    counted = np.abs(values) > 0
-    signed = counted & matches(cells, _SIGN)
-    if not signed.any():
-        return None
-    signs = re.findall(_SIGN, cells[int(signed.argmax())].as_py())
-    alike = to_mask(pc.match_substring(cells, signs[0]))
-    odd = (counted if signs[0] == "%" else signed) & ~alike
-    if odd.sum() > (signed & alike).sum():
-        odd = signed & alike
-    return int(odd.argmax()) if odd.any() else None

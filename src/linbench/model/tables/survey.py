@@ -1,130 +1,257 @@
-"""What each column holds, and which decimal mark it uses. Evidence adds up over a file's parts."""
+"""What each column holds, by the evidence of all its cells.
 
+The evidence is counts and extremes, so the order of the rows and their split into parts and
+files cannot change it.
+"""
+
+import math
 import re
-from collections.abc import Callable, Sequence
+from collections import Counter
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from linbench.backends.errors import InputError
-from linbench.model.tables.arrays import float_chunks, is_numeric, matches, select, to_text
-from linbench.model.tables.spelling import Readings, is_missing
-from linbench.model.tables.table import Table
+from linbench.model.tables.arrays import matches, pc, select, to_integers
+from linbench.model.tables.dates import DATE
+from linbench.model.tables.spelling import FALSE, TRUE, Readings, is_currency
+from linbench.model.tables.table import Table, quoted
 
-TRUE, FALSE = "(?i)^true$", "(?i)^false$"
-_HEAD = 100
-# A spreadsheet's day number, or 20240131.
-_is_date = re.compile(r"[2-6][0-9]{4}(?:\.[0-9]+)?|(?:19|20)[0-9]{2}[01][0-9][0-3][0-9]").fullmatch
+# With more units than this, cells such as "12 Main" are plainly text.
+_MOST_UNITS = 20
+# A spreadsheet's day numbers, and dates written as 20240131.
+DAY_NUMBERS, COMPACT_DATES = (20_000, 70_000), (19_000_101, 20_991_231)
+
+
+def _could_be_code(value: float) -> bool:
+    """Whether people write this number for "no value": -1, -200, -9.99, 9999."""
+    nines = re.fullmatch(r"-?(?:0\.9|9)[9.]+|-9", f"{value:.12g}")
+    return bool(nines) or value == -1 or (-1e6 < value <= -99 and value.is_integer())
 
 
 @dataclass
 class Profile:
-    """Counts of one column's cells. Examples are found on demand: locating a row takes a pass."""
+    """One column's cells, counted by their kind, with the first of each kind for messages."""
 
-    numbers: int = 0
-    words: int = 0
-    truths: int = 0
-    # Numbers that only make sense with a decimal point, or only with a decimal comma.
-    points: int = 0
-    commas: int = 0
-    # The first values, as text.
-    head: list[str] = field(default_factory=list)
-    named_date: bool = False
-    # For a column of numbers like 1.234 or 1,234: their sign, and other hints at its role.
-    unclear_sign: str | None = None
-    dollars: bool = False
-    bare_hundreds: bool = False
-    first_word: Callable[[], str] | None = None
-    first_unclear: Callable[[], str] | None = None
+    name: str
+    counts: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, str] = field(default_factory=dict)
+    # Numbers by their currency, percent sign or unit. Those with none count under "", but for 0.
+    units: Counter[str] = field(default_factory=Counter)
+    # How long the cells of digits alone are, with 0 for any other number.
+    lengths: set[int] = field(default_factory=set)
+    # Extreme values that may be codes; the range of the other values; the sum under each mark.
+    suspects: Counter[float] = field(default_factory=Counter)
+    low: float = math.inf
+    high: float = -math.inf
+    sums: dict[str, float] = field(default_factory=lambda: dict.fromkeys(".,", 0.0))
+
+    @property
+    def unit(self) -> str:
+        """The commonest unit. Beside a currency, a number may go without."""
+        units = sorted(self.units, key=lambda unit: (-self.units[unit], unit))
+        return next(iter([*filter(is_currency, units), *units]), "")
+
+    @property
+    def _worded(self) -> int:
+        """How many numbers have a word after them that is not the column's unit."""
+        worded = [n for unit, n in self.units.items() if unit not in "%" and not is_currency(unit)]
+        if len(self.units) > _MOST_UNITS:
+            return self.counts["number"]
+        return sum(worded) - max(worded, default=0)
+
+    @property
+    def numbers(self) -> int:
+        return self.counts["number"] + self.counts["formula"] - self._worded
+
+    @property
+    def words(self) -> int:
+        return self.counts["word"] - self.counts["formula"] + self._worded
+
+    @property
+    def range(self) -> tuple[float, float]:
+        return min([self.low, *self.suspects]), max([self.high, *self.suspects])
+
+    def is_within(self, bounds: tuple[int, int]) -> bool:
+        return bounds[0] <= self.range[0] <= self.range[1] <= bounds[1]
 
     @property
     def kind(self) -> str:
-        if not self.numbers:
-            return "empty" if not self.words else "truths" if self.truths == self.words else "text"
+        if not self.numbers and self.counts["truth"] == self.words:
+            return "truths" if self.words else "empty"
         if self.words > self.numbers:
-            return "text"
-        head = [cell for cell in self.head if not is_missing(cell)]
-        if self.named_date and head and all(map(_is_date, head)):
+            return "dates" if 2 * self.counts["date"] > self.words else "text"
+        named_date = re.search(r"(?i)(?:\b|_)date$", self.name)
+        if named_date and any(map(self.is_within, (DAY_NUMBERS, COMPACT_DATES))):
             return "dates"
         # Two digits are more likely a month or an hour.
-        padded = len({*map(len, head)}) == 1 and all(c.isdigit() and len(c) > 2 for c in head)
-        return "codes" if padded and min(head).startswith("0") else "numbers"
+        padded = self.counts["padded"] and len(self.lengths) == 1 and min(self.lengths) > 2
+        return "codes" if padded else "numbers"
 
     @property
     def own_mark(self) -> str | None:
-        return "," if self.commas > self.points else "." if self.points else None
+        """The decimal mark that the column's own numbers prove."""
+        return "," if self.counts[","] > self.counts["."] else "." if self.counts["."] else None
 
-    def add(self, table: Table, position: int, rows: int) -> None:
-        """Takes in the first `rows` cells of a column."""
-        column = table.column(position)
-        self.named_date = bool(re.search(r"(?i)(?:\b|_)date$", table.names[position]))
-        if self.named_date or not is_numeric(column):
-            self.head += to_text(column[: min(rows, _HEAD - len(self.head))]).to_pylist()
-        if not is_numeric(column):
-            self._add_text(table, position, rows)
-        elif any(not np.isnan(chunk).all() for chunk in float_chunks(column[:rows])):
-            self.numbers += rows - column[:rows].null_count
-            if table.separator and _has_fraction(column[:_HEAD]):
-                self.points += 1
-
-    def _add_text(self, table: Table, position: int, rows: int) -> None:
-        readings = table.readings(position)
-        cells = readings.cells[:rows]
-        point, comma = (readings.by_mark[mark][:rows] for mark in ".,")
-        has_point, has_comma = ~np.isnan(point), ~np.isnan(comma)
-        words = ~(has_point | has_comma | readings.missing[:rows])
-        self.numbers += int((has_point | has_comma).sum())
-        self.points += int((has_point & ~has_comma).sum())
-        self.commas += int((has_comma & ~has_point).sum())
-        if words.any():
-            self.words += int(words.sum())
-            self.truths += int(matches(select(cells, words), f"{TRUE}|{FALSE}").sum())
-            self.first_word = self.first_word or partial(
-                table.describe, position, int(words.argmax())
+    def stray(self, remedy: str) -> str:
+        """What to say of the first cell that is no number."""
+        if formula := self.examples.get("formula"):
+            return (
+                f"{formula} is a formula with no stored value; open the workbook in a spreadsheet "
+                "program and save it, so that its formulas are worked out"
             )
-        self.bare_hundreds |= bool(((point == comma) & (abs(point) >= 100)).any())
-        if not self.unclear_sign and (unclear := has_point & has_comma & (point != comma)).any():
-            self._note_unclear(table, position, readings, int(unclear.argmax()))
+        if start := self.examples.get("table"):
+            return f"{start}; keep one table to a file or sheet, or pass over the first with --skip"
+        odd = [cell for kind, cell in self.examples.items() if kind.startswith("unit ")]
+        return f"{self.examples.get('word') or odd[-1]} is not a number. {remedy}"
 
-    def _note_unclear(self, table: Table, position: int, readings: Readings, row: int) -> None:
-        cell = readings.cells[row].as_py()
-        self.unclear_sign = "," if "," in cell else "."
-        self.dollars = cell.lstrip("-(").startswith(("$", "£"))
-        self.first_unclear = partial(table.describe, position, row)
-
-
-def _has_fraction(column: pa.ChunkedArray) -> bool:
-    return any((np.floor(chunk) < chunk).any() for chunk in float_chunks(column))
-
-
-def marks_in_use(profiles: Sequence[Profile]) -> set[str]:
-    return {p.own_mark for p in profiles if p.kind == "numbers" and p.own_mark}
-
-
-def decimal_mark(profile: Profile, in_use: set[str], separator: str | None) -> str | None:
-    """A column's decimal mark, by its own numbers or else by the file's. None if in doubt."""
-    if profile.own_mark:
-        return profile.own_mark
-    if not profile.unclear_sign:
-        return "," if in_use == {","} and separator != "," else "."
-    if in_use == {","}:
-        # Decimal commas in a comma-separated file show that it has been through two locales.
-        return None if separator == "," and profile.unclear_sign == "." else ","
-    if len(in_use) > 1:
+    def code_notice(self) -> str | None:
+        """A message if one value, often repeated and far from the others, looks like a code."""
+        for code in sorted({*self.range} & self.suspects.keys()):
+            others = [self.low, self.high, *(value for value in self.suspects if value != code)]
+            others, count = [*filter(math.isfinite, others)], self.suspects[code]
+            if len(set(others)) < 2 or count < max(2, self.counts["number"] / 1000):
+                continue
+            low, high = min(others), max(others)
+            alone_below_zero = code < 0 <= low and (code != -1 or high > 4)
+            if alone_below_zero or (abs(code) > 1 and max(low - code, code - high) > high - low):
+                return (
+                    f"column {quoted(self.name)} holds {code:.12g} in {count:,} of "
+                    f"{self.counts['number']:,} rows, and otherwise {low:g} to {high:g}; "
+                    f"if that means a missing value, pass --na {code:.12g}"
+                )
         return None
-    if in_use or (profile.dollars and separator != ";"):
-        return "."
-    # Alone, 1.234 is a decimal, unless semicolons or a neighbour such as 950 suggest otherwise.
-    doubtful = profile.unclear_sign == "," or separator == ";" or profile.bare_hundreds
-    return None if doubtful else "."
+
+    def add(self, table: Table, position: int) -> None:
+        if position in table.text_columns:
+            self._add_text(table, position, table.readings(position))
+            return
+        bounds = table.bounds(position) if table.bounds and not table.na else None
+        if bounds and all(math.isfinite(end) and not _could_be_code(end) for end in bounds):
+            count, self.sums = table.rows, dict.fromkeys(".,", math.nan)
+            self.low, self.high = min(self.low, bounds[0]), max(self.high, bounds[1])
+            values = np.array([bounds[0] or bounds[1]])
+        else:
+            values = table.floats(position)
+            count = self._add_values(table, position, dict.fromkeys(".,", values))
+        if not count:
+            return
+        self.counts["number"] += count
+        self.lengths.add(0)
+        if (bare := abs(values) > 0).any():
+            self.units[""] += count
+            self._keep_example("unit ", table, position, bare)
+        # Text is parsed as floats only where its first rows prove the point.
+        if table.separator and table.column(position).type == pa.float64():
+            self.counts["."] += count
+            if "." not in self.examples:
+                self._keep_example(".", table, position, np.floor(values) < values)
+        elif table.separator:
+            self.counts["hundreds"] += int((abs(values) >= 100).sum())
+
+    def _keep_example(self, kind: str, table: Table, position: int, cells: np.ndarray) -> None:
+        if kind not in self.examples:
+            self.examples[kind] = table.describe(position, int(cells.argmax()))
+
+    def _add_values(self, table: Table, position: int, by_mark: dict[str, np.ndarray]) -> int:
+        """Returns how many numbers there are."""
+        values, comma = by_mark["."], by_mark[","]
+        with np.errstate(all="ignore"):
+            total = float(values.sum())
+            for mark, reading in by_mark.items():
+                is_whole = reading is values and math.isfinite(total)
+                self.sums[mark] += total if is_whole else float(np.nansum(reading))
+        if not math.isfinite(total):
+            values = np.where(np.isnan(values), comma, values)
+            if (infinite := np.isinf(values)).any():
+                self._keep_example("infinite", table, position, infinite)
+            values = values[~np.isnan(values)]
+        count = len(values)
+        for end in filter(
+            _could_be_code, {float(values.min()), float(values.max())} if count else ()
+        ):
+            self.suspects[end] += int((values == end).sum())
+            values = values[values != end]
+        self.low, self.high = (
+            float(values.min(initial=self.low)),
+            float(values.max(initial=self.high)),
+        )
+        return count
+
+    def _add_text(self, table: Table, position: int, readings: Readings) -> None:
+        cells, is_number = table.text(position), readings.is_number
+        point, comma = readings.by_mark["."], readings.by_mark[","]
+        kinds = {"word": (words := ~(is_number | readings.missing))}
+        if words.any():
+            patterns = {"truth": f"{TRUE}|{FALSE}", "date": DATE}
+            patterns |= {"formula": "^="} if table.has_formulas else {}
+            kinds |= {kind: words & matches(cells, pattern) for kind, pattern in patterns.items()}
+            if "word" not in self.examples:
+                self._look_for_second_table(table, int(words.argmax()))
+        if is_number.any():
+            self.counts["number"] += self._add_values(table, position, readings.by_mark)
+            self._add_units(table, position, readings)
+            kinds |= {".": is_number & np.isnan(comma), ",": is_number & np.isnan(point)}
+            kinds["hundreds"] = (point == comma) & (abs(point) >= 100)
+            # 1.234 is the smaller with a decimal point, and 1,234 the larger.
+            kinds |= {"unclear .": abs(point) < abs(comma), "unclear ,": abs(point) > abs(comma)}
+            if (
+                0 not in self.lengths
+                and matches(digits := select(cells, is_number), "^[0-9]+$").all()
+            ):
+                self.lengths.update(pc.unique(pc.binary_length(digits)).to_pylist())
+                kinds["padded"] = is_number & matches(cells, "^0")
+            else:
+                self.lengths.add(0)
+        for kind, found in kinds.items():
+            if count := int(found.sum()):
+                self.counts[kind] += count
+                self._keep_example(kind, table, position, found)
+
+    def _look_for_second_table(self, table: Table, first_word: int) -> None:
+        for row in range(first_word, min(first_word + 3, table.rows)):
+            if table.is_header(row):
+                self.examples["table"] = (
+                    f"{table.source}: a second table starts at {table.locate(first_word)}"
+                )
+                return
+
+    def _add_units(self, table: Table, position: int, readings: Readings) -> None:
+        values = np.fmax(*readings.by_mark.values())
+        units, codes = [""], np.zeros(table.rows, np.int8)
+        if readings.units is not None:
+            units, codes = (
+                readings.units.dictionary.to_pylist(),
+                to_integers(readings.units.indices),
+            )
+        finite = np.isfinite(values)
+        for code in np.flatnonzero(np.bincount(codes[finite]))[: _MOST_UNITS + 2]:
+            found = finite & (codes == code) & (bool(units[code]) | (values != 0))
+            if found.any() and (units[code] in self.units or len(self.units) <= _MOST_UNITS):
+                self.units[units[code]] += int(found.sum())
+                self._keep_example(f"unit {units[code]}", table, position, found)
 
 
-def ambiguity(profile: Profile) -> InputError:
-    assert profile.first_unclear is not None
-    sign = profile.unclear_sign
-    return InputError(
-        f"{profile.first_unclear()} is ambiguous. Pass --thousands '{sign}' if the '{sign}' "
-        f"separates thousands, or --decimal '{sign}' if it is the decimal mark"
-    )
+class Survey:
+    """A profile of each column of the first table. Other tables' columns are matched by name."""
+
+    def __init__(self, first: Table) -> None:
+        self.first = first
+        self.profiles = [Profile(name) for name in first.names]
+        self.separators: set[str | None] = set()
+
+    def position_in(self, table: Table, position: int) -> int | None:
+        if table.labels is self.first.labels or table.names == self.first.names:
+            return position
+        try:
+            return table.find(self.first.names[position])
+        except InputError as absence:
+            self.profiles[position].examples.setdefault("absent", str(absence))
+            return None
+
+    def add(self, table: Table) -> None:
+        self.separators.add(table.separator)
+        for position, profile in enumerate(self.profiles if table.rows else ()):
+            if (there := self.position_in(table, position)) is not None:
+                profile.add(table, there)

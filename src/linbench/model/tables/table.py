@@ -1,15 +1,23 @@
 """A table as its file holds it: named columns whose meaning is not yet settled."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import numpy as np
 import pyarrow as pa
 
 from linbench.backends.errors import InputError
-from linbench.model.tables.arrays import to_text
-from linbench.model.tables.spelling import Readings, read_numbers
+from linbench.model.tables.arrays import from_numpy, is_numeric, to_floats, to_text
+from linbench.model.tables.spelling import (
+    Readings,
+    is_missing,
+    is_number,
+    missing_values,
+    read_numbers,
+)
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
@@ -23,8 +31,17 @@ class ReadOptions:
     separator: str | None = None
     header: bool | None = None
     sheet: str | int | None = None
+    # More ways to write a missing value, such as "-999".
+    na: Sequence[str] = ()
+    # Lines, or rows of a sheet, to pass over before looking for the table.
+    skip: int = 0
+    day_first: bool | None = None
 
     def __post_init__(self) -> None:
+        codes = [self.na] if isinstance(self.na, str) else self.na
+        object.__setattr__(self, "na", tuple(dict.fromkeys(str(code).strip() for code in codes)))
+        if not 0 <= self.skip < 10**9:
+            raise InputError(f"--skip must be a number of lines, not {self.skip}")
         if self.decimal not in (None, ".", ","):
             raise InputError(f"--decimal must be '.' or ',', not {self.decimal!r}")
         if self.thousands not in (None, ".", ",", " ", "'"):
@@ -47,6 +64,19 @@ class ReadOptions:
         return self.decimal or {".": ",", ",": "."}.get(self.thousands or "")
 
 
+@dataclass(frozen=True)
+class Reading:
+    """The user's options, and what the caller knows or needs."""
+
+    options: ReadOptions
+    # Names that the header should hold: a model's, or those of an earlier file.
+    expected: Sequence[str] = ()
+    # Keep each cell as it is spelled, and every line that could be a row.
+    verbatim: bool = False
+    # The most bytes of numbers in a part, if the file need not fit in memory.
+    part_bytes: int | None = None
+
+
 def quoted(cell: str) -> str:
     return repr(cell if len(cell) <= 60 else cell[:57] + "...")
 
@@ -55,7 +85,7 @@ def listed(names: Sequence[str]) -> str:
     return ", ".join(map(quoted, names[:20])) + (", ..." if len(names) > 20 else "")
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
@@ -70,12 +100,25 @@ class Table:
     column: Callable[[int], pa.ChunkedArray]
     # Where a row is in the file, such as "line 7".
     locate: Callable[[int], str]
+    # The columns held as text. The others are held as numbers.
+    text_columns: Sequence[int]
+    na: Sequence[str]
     # Columns that only number the rows.
     index: frozenset[int] = frozenset()
     separator: str | None = None
-    starts_file: bool = True
-    ends_file: bool = True
+    # The numbers that a sheet or Parquet file holds in its text columns; NaN in other cells.
+    stored: dict[int, np.ndarray] = field(default_factory=dict)
+    # A numeric column's lowest and highest value, where the file says so.
+    bounds: Callable[[int], tuple[float, float] | None] | None = None
+    # Whether a cell that starts with = is a formula with no stored value.
+    has_formulas: bool = False
+    # How many lines are not rows, for each reason.
+    skipped: Counter[str] = field(default_factory=Counter)
     notes: tuple[str, ...] = ()
+    # What keeping the table would cost.
+    nbytes: int = 0
+    # Reads these rows again. Small, and safe to pickle.
+    reload: Callable[[], "Table"] = field(init=False)
     _readings: dict[int, Readings] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -86,12 +129,12 @@ class Table:
     def _positions(self) -> dict[str, list[int]]:
         positions: dict[str, list[int]] = {}
         for position, name in enumerate(self.names):
-            positions.setdefault(_folded(name), []).append(position)
+            positions.setdefault(folded(name), []).append(position)
         return positions
 
     def find(self, name: str) -> int:
         """A column's position. Letter case counts only where it tells two columns apart."""
-        alike = self._positions.get(_folded(name), [])
+        alike = self._positions.get(folded(name), [])
         found = [position for position in alike if self.names[position] == name] or alike
         if not found:
             raise InputError(
@@ -104,10 +147,52 @@ class Table:
             )
         return found[0]
 
+    def take(self, kept: np.ndarray) -> "Table":
+        """The rows at which the mask is true."""
+        if kept.all():
+            return self
+        rows = np.flatnonzero(kept)
+        return replace(
+            self,
+            rows=len(rows),
+            column=lambda position: self.column(position).filter(from_numpy(kept)),
+            locate=lambda row: self.locate(int(rows[row])),
+            stored={position: values[rows] for position, values in self.stored.items()},
+            bounds=None,
+        )
+
+    def text(self, position: int) -> pa.Array:
+        return to_text(self.column(position))
+
+    def floats(self, position: int, out: np.ndarray | None = None) -> np.ndarray:
+        """A column that is held as numbers, with NaN where missing."""
+        values = to_floats(column := self.column(position), out)
+        if codes := missing_values(self.na):
+            kind = np.float32 if column.type == pa.float32() else np.float64
+            values[np.isin(values, np.array(codes, kind))] = np.nan
+        return values
+
     def readings(self, position: int) -> Readings:
+        if is_numeric(self.column(position)):
+            values = self.floats(position)
+            return Readings(np.isnan(values), dict.fromkeys(".,", values))
         if position not in self._readings:
-            self._readings[position] = read_numbers(to_text(self.column(position)))
+            readings = self._readings[position] = read_numbers(self.text(position), self.na)
+            if (stored := self.stored.get(position)) is not None:
+                for values in readings.by_mark.values():
+                    np.copyto(values, stored, where=~(np.isnan(stored) | readings.missing))
         return self._readings[position]
+
+    def is_header(self, row: int) -> bool:
+        """Whether a row repeats the names, or has words above the numbers in several columns."""
+        positions = range(min(len(self.names), 20))
+        cells = [self.cell(position, row) for position in positions]
+        if cells == list(self.labels[:20]):
+            return True
+        if row + 1 == self.rows or any(map(is_number, cells)):
+            return False
+        names = {cells[at] for at in positions if is_number(self.cell(at, row + 1))}
+        return sum(not is_missing(name) for name in names) > 1
 
     def cell(self, position: int, row: int) -> str:
         value = self.column(position)[row].as_py()

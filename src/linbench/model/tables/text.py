@@ -1,10 +1,8 @@
 """Parses the rows of a delimited or space-aligned text file."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
-from functools import cache
-from mmap import mmap
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -13,110 +11,89 @@ import pyarrow.csv
 from linbench.backends.errors import InputError
 from linbench.model.tables.arrays import (
     TEXT,
-    float_chunks,
     from_numpy,
     matches,
     pc,
     select,
     text_scalar,
+    to_floats,
     to_integers,
     to_text,
 )
 from linbench.model.tables.dialect import Dialect
-from linbench.model.tables.records import (
-    ALIGNED,
-    GAPS,
-    Records,
-    data_rows,
-    escaped,
-    split_records,
-)
+from linbench.model.tables.limits import check_size
+from linbench.model.tables.records import ALIGNED, GAPS, data_rows, escaped, split_records
 from linbench.model.tables.spelling import MISSING
-from linbench.model.tables.table import Table
+from linbench.model.tables.table import Reading, Table
 
-Content = bytes | mmap
-Text = TypeVar("Text", bound=Content)
-
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _NULLS = sorted(
     {spell(mark) for mark in MISSING for spell in (str, str.upper, str.title)} - {"\\n"}
 )
+_MOST_ATTEMPTS = 4
 
 
-def to_utf8(data: Text, source: str) -> Text | bytes:
-    text: Text | bytes = data
-    if np.frombuffer(data, np.uint8).max(initial=0) > 127:
-        from charset_normalizer import from_bytes
+def to_utf8(data: bytes) -> bytes:
+    if data.isascii():
+        return data
+    from bs4.dammit import UnicodeDammit
 
-        found = from_bytes(
-            data[:], cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False
-        )
-        if not found:
-            raise _not_text(source)
-        # The library's own ranking goes by language, and reads a UTF-8 minus sign as cp1252.
-        text = str(min(found, key=lambda match: match.encoding == "cp1252")).encode()
-    if 8 * text[:4096].count(b"\0") > min(len(text), 4096):
-        raise _not_text(source)
-    return text
-
-
-def _not_text(source: str) -> InputError:
-    return InputError(f"{source} is not Parquet, xlsx, or text in UTF-8, UTF-16 or cp1252")
-
-
-def body_offset(data: Content, dialect: Dialect) -> int:
-    before = re.match(rb"(?:[^\r\n]*+(?:\r\n?|\n|\Z)){%d}" % dialect.skip, data)
-    return before.end() if before else len(data)
+    decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252", "latin-1"])
+    return (decoded.unicode_markup or "").encode()
 
 
 def parse_rows(
-    data: Content,
+    data: bytes,
     source: str,
     dialect: Dialect,
-    *,
-    start: int = 0,
+    reading: Reading,
     lines_before: int,
-    verbatim: bool = False,
-    threads: bool = True,
-) -> Table:
-    """The table in `data[start:]`. `verbatim` keeps every cell as text, and empty rows."""
-
-    @cache
-    def surveyed() -> tuple[Records, np.ndarray]:
-        records = split_records(data[start:], dialect.separator)
-        if records.unclosed:
-            raise unclosed_quote(source, lines_before + records.lines[-1] + 1)
-        return records, data_rows(records, dialect.separator, len(dialect.labels), verbatim)
-
-    def locate(row: int) -> str:
-        records, rows = surveyed()
-        return f"line {lines_before + records.lines[rows][row] + 1}"
-
-    plain = frozenset() if verbatim else dialect.plain
-    columns = None
-    if dialect.tidy and not verbatim and data.find(b"#", start) < 0:
-        columns = _parse_untouched(data, start, dialect, threads)
-        # An unclosed quote in the last column would swallow the rest of the file.
-        if columns and data.find(b'"', start) >= 0 and surveyed()[1].sum() != len(columns[0]):
-            columns = None
-    if columns is None:
-        records, rows = surveyed()
-        lines = select(records.array(TEXT), rows)
-        tidied, separator = _tidy(lines, dialect, lambda row: f"{source}, {locate(row)}")
-        width = len(dialect.labels)
-        for attempt in dict.fromkeys([plain, frozenset()]):
-            columns = columns or _parse(tidied, separator, width + 1, attempt, threads)
-        if columns is None or len(columns[0]) != len(lines):
+    ends_file: bool,
+    threads: bool,
+) -> tuple[Table, int]:
+    """The table in some whole records of UTF-8, and how many lines they take."""
+    width, verbatim = len(dialect.labels), reading.verbatim
+    types = {} if verbatim else dict(dialect.types)
+    # Arrow would read 0x10 as the integer 16. The search for one byte is much the quicker.
+    if "int64" in types.values() and any(x in data and b"0" + x in data for x in (b"x", b"X")):
+        types = {at: kind for at, kind in types.items() if kind != "int64"}
+    columns, skipped = None, Counter[str]()
+    if dialect.tidy and not verbatim and b"#" not in data:
+        columns = _parse_untouched(data, dialect, types, threads)
+    records = None if columns and b'"' not in data else split_records(data, dialect.separator)
+    if records and records.unclosed:
+        raise unclosed_quote(source, lines_before + records.lines[-2] + 1)
+    # The line of each row.
+    starts: range | np.ndarray
+    if columns and (records is None or records.lines[-1] == len(columns[0])):
+        starts = range(line_count := len(columns[0]))
+    else:
+        assert records is not None
+        is_row, skipped = data_rows(records, dialect.separator, width, verbatim, ends_file)
+        starts, line_count = records.lines[:-1][is_row].astype(np.int32), int(records.lines[-1])
+        lines = select(records.array(TEXT), is_row)
+        tidied, separator = _tidy(
+            lines, dialect, lambda row: f"{source}, line {lines_before + int(starts[row]) + 1}"
+        )
+        columns = _parse(tidied, separator, width + 1, types, threads)
+        if columns is None or len(columns.pop()) != len(lines):
             raise InputError(f"{source} cannot be split into rows; check its quotation marks")
-    return Table(
+    text_columns = [at for at, column in enumerate(columns) if column.type == TEXT]
+    # A text column also keeps its spelling, and its value under each decimal mark.
+    spelled = len(data) + 24 * len(starts) * len(text_columns) if text_columns else 0
+    table = Table(
         source,
         dialect.labels,
-        len(columns[0]),
+        len(starts),
         columns.__getitem__,
-        locate,
+        lambda row: f"line {lines_before + int(starts[row]) + 1}",
+        text_columns,
+        reading.options.na,
         dialect.index,
         dialect.separator,
+        skipped=skipped,
+        nbytes=8 * len(starts) * width + spelled,
     )
+    return table, line_count
 
 
 def unclosed_quote(source: str, line: int) -> InputError:
@@ -124,51 +101,60 @@ def unclosed_quote(source: str, line: int) -> InputError:
 
 
 def _parse(
-    data: pa.Buffer,
+    data: pa.Buffer | bytes,
     separator: str,
     width: int,
-    plain: frozenset[int],
+    types: dict[int, str],
     threads: bool,
     quotes: bool = True,
 ) -> list[pa.ChunkedArray] | None:
-    """None if a row is ragged, or a cell in a `plain` column is not a plain number."""
-    types = {str(at): pa.float64() if at in plain else TEXT for at in range(width)}
-    if not data.size:
-        return [pa.chunked_array([], kind) for kind in types.values()]
+    """None if a row is ragged. A column with a cell that is not of its type comes as text."""
+    names, types = [str(at) for at in range(width)], dict(types)
+    if not len(data):
+        return [pa.chunked_array([], TEXT) for _ in names]
     # Each block costs a little per column, so wide tables get larger ones.
-    for block_size in (max(1 << 20, width << 14), min(data.size + 1, 1 << 30)):
+    block_size, attempts = max(1 << 20, width << 14), 0
+    while True:
+        kinds = {name: types.get(at, TEXT) for at, name in enumerate(names)}
         try:
             return pyarrow.csv.read_csv(
                 pa.BufferReader(data),
                 pyarrow.csv.ReadOptions(
-                    column_names=list(types), use_threads=threads, block_size=block_size
+                    use_threads=threads, block_size=block_size, column_names=names
                 ),
-                pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=quotes),
-                pyarrow.csv.ConvertOptions(column_types=types, null_values=_NULLS),
+                pyarrow.csv.ParseOptions(
+                    delimiter=separator, newlines_in_values=quotes, ignore_empty_lines=False
+                ),
+                pyarrow.csv.ConvertOptions(column_types=kinds, null_values=_NULLS),
             ).columns
         except pa.ArrowInvalid as error:
-            if "straddl" not in str(error):  # Only a row longer than a block is worth a retry.
-                break
-    return None
+            if "straddl" in str(error) and block_size <= len(data):
+                block_size = len(data) + 1
+            elif types and (column := re.match(r"In CSV column #(\d+)", str(error))):
+                attempts += 1
+                if types.pop(int(column[1]), None) is None or attempts == _MOST_ATTEMPTS:
+                    types.clear()
+            else:
+                return None
 
 
 def _parse_untouched(
-    data: Content, start: int, dialect: Dialect, threads: bool
+    data: bytes, dialect: Dialect, types: dict[int, str], threads: bool
 ) -> list[pa.ChunkedArray] | None:
-    """The quick way, for a file in which every line is a full row. None for any other."""
-    if dialect.separator == GAPS or (dialect.separator in ALIGNED and data.find(b"\t") >= 0):
+    """The quick way, where every line is a full row. None for any other text."""
+    width, aligned = len(dialect.labels), dialect.separator in ALIGNED
+    if dialect.separator == GAPS or (aligned and (b"\t" in data or len(types) < width)):
         return None
-    body, quotes = pa.py_buffer(data)[start:], data.find(b'"', start) >= 0
-    columns = _parse(body, dialect.separator, len(dialect.labels), dialect.plain, threads, quotes)
-    if columns is None or (dialect.separator in ALIGNED and len(dialect.plain) < len(columns)):
+    columns = _parse(data, dialect.separator, width, types, threads, quotes=b'"' in data)
+    if columns is None or (aligned and any(c.null_count or c.type == TEXT for c in columns)):
         return None
-    # Here an empty row looks like a row of missing values, which would be counted as dropped.
+    # Here an empty row looks like a row of missing values.
     empty = np.ones(len(columns[0]), bool)
     for column in sorted(columns, key=lambda column: column.type == TEXT):
         if column.type == TEXT:
             empty &= matches(to_text(column), "^[-=+|: `\x1a]*$")
         elif column.null_count:
-            empty &= np.concatenate([np.isnan(chunk) for chunk in float_chunks(column)])
+            empty &= np.isnan(to_floats(column))
         else:
             return columns
         if not empty.any():
@@ -181,7 +167,8 @@ def _tabbed(lines: pa.Array, separator: str) -> pa.Array:
     if separator == GAPS:
         return pc.replace_substring_regex(lines, r"[ \t]{2,}", "\t")
     if matches(lines, '"').any():
-        return pc.replace_substring_regex(lines, r'("(?:[^"]|"")*"|[^ \t]+)[ \t]*', "\\1\t")
+        cell = r'("(?:[^"]|"")*"|[^ \t]+)[ \t]*'
+        return pc.ascii_rtrim(pc.replace_substring_regex(lines, cell, "\\1\t"), "\t")
     return pc.binary_join(pc.ascii_split_whitespace(lines), text_scalar("\t"))
 
 
@@ -193,24 +180,33 @@ def _tidy(lines: pa.Array, dialect: Dialect, place: Callable[[int], str]) -> tup
         return pa.py_buffer(b""), separator
     if aligned:
         lines = _tabbed(lines, dialect.separator)
-    unquoted = lines = pc.ascii_rtrim(lines, f"{separator} \t\r\n")
+    lines = pc.ascii_rtrim(lines, "\r\n")
     if matches(lines, '"').any():
-        cell_start = f"(^|{escaped(separator)})"
-        lines = pc.replace_substring_regex(lines, f'{cell_start} +"', '\\1"')
-        lines = pc.replace_substring_regex(lines, f'(?:{escaped(separator)}"")+$', "")
-        unquoted = pc.replace_substring_regex(lines, f'{cell_start}"(?:[^"]|"")*"', "\\1")
-    cells = to_integers(pc.count_substring(unquoted, separator)) + 1
+        lines = pc.replace_substring_regex(lines, f'(^|{escaped(separator)}) +"', '\\1"')
+    if ((cells := _count_cells(lines, separator)) > width).any():
+        trimmed = pc.replace_substring_regex(lines, f'(?:{escaped(separator)}(?:""| *))+$', "")
+        lines = pc.if_else(from_numpy(cells > width), trimmed, lines)
+        cells = _count_cells(lines, separator)
     # In aligned text nothing shows which cell a short row lacks.
     if (ragged := (cells != width) if aligned else (cells > width)).any():
         row = int(ragged.argmax())
+        has_digits = matches(lines[row : row + 1], "[0-9]")[0]
+        remedy = _ragged_remedy(dialect) if has_digits else "A second table or a note starts here"
         raise InputError(
-            f"{place(row)}: {cells[row]} cells in a table of {width} "
-            f"columns. {_ragged_remedy(dialect)}"
+            f"{place(row)}: {cells[row]} cells in a table of {width} columns. {remedy}"
         )
+    what = f"{place(int(cells.argmin()))} and other short rows, filled out,"
+    check_size(16 * int((width - cells).sum()), what, in_parts=False)
     padding = pc.binary_repeat(text_scalar(separator), from_numpy(width + 1 - cells))
     joined = pc.binary_join_element_wise(lines, padding, text_scalar("\n"), text_scalar(""))
     size = int(to_integers(pc.binary_length(joined)).sum())
     return joined.buffers()[2][:size], separator
+
+
+def _count_cells(lines: pa.Array, separator: str) -> np.ndarray:
+    if matches(lines, '"').any():
+        lines = pc.replace_substring_regex(lines, f'(^|{escaped(separator)})"(?:[^"]|"")*"', "\\1")
+    return to_integers(pc.count_substring(lines, separator)) + 1
 
 
 def _ragged_remedy(dialect: Dialect) -> str:
@@ -218,4 +214,4 @@ def _ragged_remedy(dialect: Dialect) -> str:
         remedy = "Write NA for a missing value, and put quotes around text that holds spaces"
     else:
         remedy = f"Put quotes around any cell that holds {dialect.separator!r}"
-    return f"{remedy}; --separator and --no-header correct a wrong guess at the layout"
+    return f"{remedy}; --separator, --skip and --no-header correct a wrong guess at the layout"

@@ -1,0 +1,165 @@
+"""Finds the rows that are not observations, wherever they stand: totals, means and notes.
+
+A firm may be called Total and a grade Average, so the other rows have to bear a label out.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from linbench.backends.errors import InputError
+from linbench.model.tables.arrays import matches
+from linbench.model.tables.formats import likely_mark
+from linbench.model.tables.survey import Survey
+from linbench.model.tables.table import ReadOptions, Table
+
+DATA, PART_TOTAL, TOTAL, MEAN, STATISTIC, NOTE = range(6)
+_SUM = "(?:totals?|totale|totaal|sum|summe|suma|gesamt)"
+_SURE_TOTAL = f"(?:sub[- ]?|grand |overall ){_SUM}"
+_LABELS = {
+    PART_TOTAL: f"(?:{_SURE_TOTAL}|{_SUM})[ :].{{1,40}}|.{{1,40}} (?:sub[- ]?)?total|all",
+    TOTAL: f"{_SURE_TOTAL}|{_SUM}",
+    MEAN: "mean|average|avg",
+    # These count only beside a total or a mean: alone, Max is as likely a person.
+    STATISTIC: "median|(?:min|max)(?:imum)?|sd|std|std?.? ?dev(?:iation)?|count",
+}
+_TOLERANCE, _ROUNDING = 0.01, 1e-9
+# Subtotals at each level of nesting add up to the data once more.
+_MOST_LEVELS = 4
+# In so few rows, looking for a total with no label is no cost.
+FEW_ROWS = 100_000
+
+
+def _labelled(label: str) -> str:
+    return rf"(?i)^\**(?:{label})(?: \(.*\))? ?:?\**$"
+
+
+def find_roles(table: Table) -> np.ndarray:
+    """What each row claims to be."""
+    roles, sentences = np.zeros(table.rows, np.uint8), np.zeros(table.rows, bool)
+    for position in reversed(table.text_columns):
+        cells = table.text(position)
+        if matches(cells, _labelled("|".join(_LABELS.values()))).any():
+            for role, label in _LABELS.items():
+                roles[matches(cells, _labelled(label))] = role
+        sentences |= matches(cells, r"^[^0-9]\S*\s.*\pL")
+    # A note is some words with nothing beside them.
+    filled = np.zeros(table.rows, np.int32)
+    for position in range(len(table.names) if len(table.names) > 1 else 0):
+        if not sentences.any():
+            break
+        if position in table.text_columns:
+            filled += matches(table.text(position), ".")
+        else:
+            filled += ~np.isnan(table.floats(position))
+        sentences &= filled < 2
+    roles[sentences & (filled == 1)] = NOTE
+    return roles
+
+
+@dataclass(frozen=True)
+class Quantities:
+    """The numeric columns, each with the decimal mark that it seems to have."""
+
+    survey: Survey
+    marks: dict[int, str]
+
+    @classmethod
+    def of(cls, survey: Survey, options: ReadOptions) -> "Quantities":
+        columns = {at: p for at, p in enumerate(survey.profiles) if at not in survey.first.index}
+        numeric = {at: p for at, p in columns.items() if p.kind == "numbers"}
+        return cls(survey, {at: likely_mark(survey, p, options) for at, p in numeric.items()})
+
+    def values(self, table: Table, position: int) -> np.ndarray:
+        """NaN where there is no finite number."""
+        if (there := self.survey.position_in(table, position)) is None:
+            return np.full(table.rows, np.nan)
+        values = table.readings(there).by_mark[self.marks[position]]
+        return np.where(np.isfinite(values), values, np.nan)
+
+
+def summary_roles(
+    quantities: Quantities, tables: Iterable[tuple[Table, np.ndarray]]
+) -> tuple[set[int], list[str]]:
+    """The roles whose rows sum up the others, and a note for each Total taken for data."""
+    shape = NOTE + 1, len(quantities.marks)
+    sums, counts, largest = np.zeros(shape), np.zeros(shape), np.zeros(shape[1])
+    first, sure = dict[int, str](), set[int]()
+    for table, roles in tables:
+        for column, position in enumerate(quantities.marks):
+            values = quantities.values(table, position)
+            sums[:, column] += np.bincount(roles, np.nan_to_num(values), shape[0])
+            counts[:, column] += np.bincount(roles, ~np.isnan(values), shape[0])
+            largest[column] = np.fmax.reduce(abs(values[roles == DATA]), initial=largest[column])
+        for role in (TOTAL, PART_TOTAL):
+            totals = table.take(roles == role)
+            for position in totals.text_columns if totals.rows else ():
+                cells = totals.text(position)
+                if (found := matches(cells, _labelled(_LABELS[role]))).any():
+                    first.setdefault(role, totals.describe(position, int(found.argmax())))
+                if matches(cells, f"(?i)^{_SURE_TOTAL}").any():
+                    sure.add(role)
+    with np.errstate(all="ignore"):
+        summaries = _borne_out([[TOTAL], [PART_TOTAL], [TOTAL, PART_TOTAL]], sums, counts)
+        summaries = summaries or _borne_out([[MEAN]], sums, counts)
+        outsized = abs(sums / counts) >= largest
+    summaries |= {role for role in first if not counts[role].any()}
+    doubtful = sorted(first.keys() - summaries)
+    for role in doubtful:
+        if role in sure or 2 * outsized[role].sum() > np.count_nonzero(counts[role]):
+            raise InputError(
+                f"{first[role]} marks a totals row, but the other rows do not add up to it; "
+                "remove it, or rename it if it is an observation"
+            )
+    note = "is fitted as data, since the other rows do not add up to it"
+    return summaries, [f"{first[role]} {note}" for role in doubtful]
+
+
+def _borne_out(choices: list[list[int]], sums: np.ndarray, counts: np.ndarray) -> set[int]:
+    """The choice of roles, and those that go with it, that agrees best with the other rows."""
+    best, least = set[int](), 0.0
+    # Of choices that agree equally well, the later one wins.
+    for roles, extra in product(choices, ([MEAN, STATISTIC], [STATISTIC], [MEAN], [])):
+        data = [role for role in range(NOTE) if role not in roles + extra]
+        total, rows = sums[data].sum(axis=0), counts[data].sum(axis=0)
+        stated, times_stated = sums[roles].sum(axis=0), counts[roles].sum(axis=0)
+        if roles == [MEAN]:
+            errors = abs(stated * rows / total - 1)[(times_stated == 1) & (rows > 1)]
+        else:
+            levels = np.clip(np.rint(stated / total), 1, np.minimum(times_stated, _MOST_LEVELS))
+            errors = abs(stated / total - levels)[
+                (times_stated > 0) & (2 * times_stated <= levels * rows)
+            ]
+        # One column is proof enough of a total, since others may hold rates.
+        needed = len(errors) // 3 if roles == [MEAN] else 0
+        misfit = np.fmin(errors - _TOLERANCE, 0).sum()
+        if (errors < _TOLERANCE).sum() > needed and misfit < least + _ROUNDING:
+            best, least = {*roles, *extra}, misfit
+    return best
+
+
+def bare_total(quantities: Quantities, rows: int) -> dict[int, float]:
+    """What a totals row with no label would hold, if there may be one: half of each sum."""
+    profiles = quantities.survey.profiles
+    halves = {at: profiles[at].sums[mark] / 2 for at, mark in quantities.marks.items()}
+    stands_out = any(
+        math.isclose(half, end, rel_tol=_ROUNDING)
+        for at, half in halves.items()
+        for end in profiles[at].range
+    )
+    return halves if rows > 5 and (stands_out or rows <= FEW_ROWS) else {}
+
+
+def rows_holding(quantities: Quantities, table: Table, total: dict[int, float]) -> np.ndarray:
+    """The rows whose numbers are all those of `total`, with two or more that are not zero."""
+    alike, proofs = np.ones(table.rows, bool), np.zeros(table.rows, np.int32)
+    for position, half in total.items():
+        values = quantities.values(table, position)
+        alike &= np.isnan(values) | (abs(values - half) <= _ROUNDING * abs(half))
+        proofs += abs(values) > 0
+        if not alike.any():
+            break
+    return alike & (proofs > 1)
