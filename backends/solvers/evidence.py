@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from linbench.backends import forks
 from linbench.backends.data import Array
 from linbench.backends.solvers.optimum import Optimum, find_optimum
 from linbench.backends.solvers.problem import Problem
@@ -48,9 +49,10 @@ class Evidence(NamedTuple):
         problem, gradient, (allowed, rounding) = self.problem, self.gradient, self._errors()
         margin = 2 * (allowed * problem.steepest + rounding)
         loose = (gradient + problem.high < margin) | (gradient + problem.low > -margin)
-        if problem.settings.finishes_directly:
-            return problem.plain_least_curvature(loose | (self.theta != 0))
-        return problem.least_curvature(loose | (self.theta != 0))
+        with forks.PutOff():
+            if problem.settings.finishes_directly:
+                return problem.plain_least_curvature(loose | (self.theta != 0))
+            return problem.least_curvature(loose | (self.theta != 0))
 
     def optimum(self) -> Optimum:
         problem = self.problem

@@ -134,11 +134,13 @@ def factors(source: Source, intercept: bool, l2: float, single: bool) -> Iterato
             moments.covariance, moments.variance, moments.frame.scale, l2, source.features
         )
         if moments.complete:
+            # Each element errs in proportion to its size, so correlated columns' errors add up.
+            squares = np.einsum("ij,ij", matrix, matrix) / len(matrix) if roundoff == SINGLE else 1
             upper, inverse_norm = cholesky(matrix)
             if roundoff * inverse_norm < _SLOWEST_CONTRACTION * (30 if roundoff == SINGLE else 1):
-                solve = partial(_solve_with, upper)
+                solve, error = partial(_solve_with, upper), roundoff * float(squares) ** 0.5
                 yield Factor(
-                    moments, ridge, norms, solve, inverse_norm, roundoff, varying, upper=upper
+                    moments, ridge, norms, solve, inverse_norm, error, varying, upper=upper
                 )
     root = centred_triangle(source, moments, intercept) / norms
     if l2:

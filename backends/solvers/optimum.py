@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from linbench.backends import forks
 from linbench.backends.data import Array
 from linbench.backends.extended import as_pair, decimals
 from linbench.backends.solvers import units
@@ -191,7 +192,8 @@ def find_optimum(
     mixing: Mixing | None = None,
 ) -> Optimum:  # fmt: skip
     """From the slopes `start`. Where several thetas are optimal, it gives one near that."""
-    with localcontext(Context(_DIGITS + (3 * mixing.cancelled_digits if mixing else 0))):
+    digits = _DIGITS + (3 * mixing.cancelled_digits if mixing else 0)
+    with forks.PutOff(), localcontext(Context(digits)):
         search = _Search(source, moments, settings, mixing)
         slopes = decimals(np.zeros(source.features))
         if len(search.varying):

@@ -3,6 +3,7 @@
 import math
 import time
 
+from linbench.backends import forks
 from linbench.backends.solvers.settings import Settings, Snapshot
 
 _STRETCH_SECONDS = 0.7
@@ -43,6 +44,7 @@ class Watcher:
         elif time.perf_counter() - self._shown_at < _CALLBACK_SECONDS:
             self._gap *= 2
         if self.callback is not None:
+            forks.allow()
             self.callback(snapshot)
         self.next_epoch = snapshot.epoch + (self.every or self._gap)
         self._shown_at = time.perf_counter()
@@ -62,9 +64,11 @@ class Progress:
         self._shortfalls.append(shortfall)
         if len(self._shortfalls) < 3:
             return False
-        before, best = min(self._shortfalls[:-2]), min(self._shortfalls[-2:])
-        if not best < before:
-            return True
-        if not self.slows_down or best <= 1:
-            return False
-        return 0.75 * epoch * math.log(best) > limit * math.log(before / best) * 2
+        *earlier, previous, latest = self._shortfalls
+        if not self.slows_down:
+            # Momentum and Adam oscillate, so only a long standstill tells.
+            return not min(previous, latest) < min(earlier)
+        if not latest < previous:
+            return latest > 1
+        still_needed = epoch / 2 * math.log(latest) / math.log(previous / latest)
+        return still_needed > 2 * limit

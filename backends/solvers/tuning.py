@@ -82,7 +82,10 @@ def first_look(settings: Settings, least: float, greatest: float, batches: int) 
     if settings.sparse or (settings.epochs, settings.max_epochs) != (None, None):
         return None
     expected = _expected_epochs(settings, least, greatest, batches)
-    expected = expected if expected < _MOST_EPOCHS else 0.0
+    if not expected < _MOST_EPOCHS:
+        expected = 0.0
+    elif settings.solver == "sgd" and settings.learning_rate is None:
+        return None  # its falling rate gets there in the end, though not steadily
     if settings.solver in ("momentum", "adam"):
         # Their running means must forget the start too.
         memory = 1 / (1 - (settings.momentum or _DEFAULT_MOMENTUM))

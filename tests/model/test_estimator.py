@@ -83,5 +83,10 @@ def test_bad_parameters_are_refused_at_fit(options):
 
 
 def test_masked_cells_are_missing_values():
-    with pytest.raises(InputError, match="NaN at row 7, column 2"):
+    with pytest.raises(InputError, match="masked cell at row 7, column 2"):
         LinearRegression().fit(np.ma.masked_equal(X, X[7, 2]), Y)
+
+
+def test_scikit_learns_tol_keeps_the_direct_solver():
+    close = np.c_[X[:, 0], X[:, 0] + 1e-6 * X[:, 1]]
+    assert LinearRegression(tol=1e-6).fit(close, Y).rank_ == 2

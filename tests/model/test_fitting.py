@@ -8,6 +8,8 @@ from scipy.optimize import nnls
 
 import linbench
 from linbench.backends.registry import SOLVERS
+from linbench.backends.solvers import pacing
+from linbench.backends.solvers.pacing import Stretches
 from linbench.bench.check import exact
 
 random = np.random.default_rng(0)
@@ -122,3 +124,80 @@ def test_named_columns_are_matched_by_name():
     np.testing.assert_allclose(*(linbench.uncertainty(fit, one, Y) for one in (swapped, table)))
     with pytest.raises(linbench.InputError, match="'c'"):
         fit.predict(table.set_axis(["b", "c"], axis=1))
+
+
+@pytest.mark.parametrize(
+    "option", [{"max_epochs": 10**5}, {"start": "random"}, {"standardize": False}], ids=str
+)
+def test_an_option_of_descent_selects_it_and_direct_refuses_it(option):
+    assert linbench.fit(X - X.mean(axis=0), Y, **option).solver == "gd"
+    with pytest.raises(linbench.InputError, match=f"'direct' cannot take {next(iter(option))}"):
+        linbench.fit(X, Y, "direct", **option)
+
+
+def test_direct_honours_tol_and_a_callback():
+    many = np.tile(X, (30, 1)) + [0, 1e3] + 1e-3 * np.random.default_rng(1).normal(size=(1200, 2))
+    many[:, 1] += 30 * many[:, 0]
+    y, seen = np.tile(Y, 30), []
+    fit = linbench.fit(many, y, tol=1e-15, callback=seen.append, backend="numpy")
+    np.testing.assert_allclose(fit.theta, exact.solve(many, y).theta, rtol=1e-15)
+    assert [2 * one.cost for one in seen] == [pytest.approx(linbench.score(fit, many, y).mse)]
+
+
+@pytest.mark.parametrize(
+    ("data", "options"),
+    [
+        (X, {"solver": "sgd", "l2": 1e5, "learning_rate": 0.1}),
+        (X, {"solver": "sgd", "learning_rate": 0.3, "batch_size": 4}),
+        (np.c_[X[:, 0], X[:, 0] + 1e-5 * X[:, 1]], {"solver": "gd"}),
+        (np.c_[X[:, 0], X[:, 0] + 1e-5 * X[:, 1]], {"solver": "cd"}),
+    ],
+    ids=["sgd with a ridge", "sgd", "gd", "cd"],
+)
+def test_a_run_that_cannot_converge_says_so_early(data, options):
+    with pytest.raises(linbench.FitError, match="did not converge") as caught:
+        linbench.fit(data, Y, backend="numpy", **options)
+    assert caught.value.fit.epochs <= 2048
+
+
+def test_a_compiled_loop_hands_back_more_often_the_slower_it_is():
+    stretches = Stretches(elements=10**7, steps=10**6)
+    assert stretches.epochs == 1
+    for _ in range(5):
+        stretches.record(stretches.epochs, 0.01 * stretches.epochs)
+    assert 0.3 < 0.01 * stretches.epochs < 1
+    stretches.record(stretches.epochs, 5.0 * stretches.epochs)
+    assert stretches.epochs == 1
+
+
+@pytest.mark.parametrize("backend", ["numba", "numpy"])
+def test_stretches_change_no_step(backend, monkeypatch):
+    options = {"solver": "sgd", "batch_size": 7, "backend": backend}
+    whole = linbench.fit(X, Y, **options)
+    monkeypatch.setattr(pacing, "_FIRST_STRETCH_ELEMENTS", 1)
+    cut = linbench.fit(X, Y, **options)
+    assert (cut.epochs, cut.theta.tolist()) == (whole.epochs, whole.theta.tolist())
+
+
+@pytest.mark.parametrize("name", ["X", "y", "sample_weight"])
+def test_masked_cells_are_called_masked(name):
+    data = {"X": X, "y": Y, "sample_weight": np.arange(1.0, 41)}
+    data[name] = np.ma.masked_equal(data[name], data[name].flat[6])
+    place = "row 3, column 0" if name == "X" else "row 6"
+    with pytest.raises(linbench.InputError, match=f"{name} has a masked cell at {place} "):
+        linbench.fit(**data)
+
+
+def test_a_series_in_another_order_is_not_matched_by_position():
+    table, y = pd.DataFrame(X), pd.Series(Y)
+    fit, shuffled = linbench.fit(table, y), y.sample(frac=1, random_state=0)
+    for call in (
+        lambda: linbench.fit(table, shuffled),
+        lambda: linbench.fit(table, y, sample_weight=shuffled**2),
+        lambda: linbench.score(fit, table, shuffled),
+        lambda: linbench.hold_out(table, shuffled),
+        lambda: linbench.metrics(y, shuffled),
+    ):
+        with pytest.raises(linbench.InputError, match="in another order"):
+            call()
+    assert np.array_equal(linbench.fit(table, y.set_axis(range(7, 47))).theta, fit.theta)

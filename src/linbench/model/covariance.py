@@ -10,6 +10,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from linbench.backends import forks
 from linbench.backends.base import Backend
 from linbench.backends.data import Array, Data
 from linbench.backends.errors import InputError
@@ -77,7 +78,8 @@ def _scatter(
                 "so robust standard errors are not defined"
             )
         whitened *= ((y[:, 0] - model.predict(x)) * unit * shares / slack)[:, None]
-        scatter += whitened.T @ whitened
+        with forks.PutOff():
+            scatter += whitened.T @ whitened
     return scatter
 
 

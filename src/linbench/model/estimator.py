@@ -38,11 +38,6 @@ def _is_plain(values: Any, dimensions: tuple[int, ...]) -> bool:
     )
 
 
-def _unmasked(values: Any) -> Any:
-    """scikit-learn would read the numbers under a mask as data."""
-    return inputs.real_array("X", values) if isinstance(values, np.ma.MaskedArray) else values
-
-
 @lru_cache(maxsize=256, typed=True)
 def _options(seed: int, *values: Any) -> Options:
     return Options(seed=seed, **dict(zip(_OPTION_OF.values(), values, strict=True)))
@@ -120,7 +115,9 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
             self.__dict__.pop("feature_names_in_", None)
         else:
             checks = _CHECKS, _CHECKS | {"ensure_2d": False}
-            X, y = validate_data(self, _unmasked(X), _unmasked(y), validate_separately=checks)
+            # scikit-learn would read the numbers under a mask as data.
+            inputs.require_unmasked(X=X, y=y)
+            X, y = validate_data(self, X, y, validate_separately=checks)
         with self._threads():
             fits = fit_each(X, y, sample_weight, options, several=True)
         if getattr(y, "ndim", 1) == 1:
@@ -147,7 +144,8 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
         if self._stays_in_place(X):
             X = inputs.matrix("X", X)
         elif named or not _is_plain(X, (2,)) or X.shape[1] != width:
-            X = validate_data(self, _unmasked(X), reset=False, **_CHECKS)
+            inputs.require_unmasked(X=X)
+            X = validate_data(self, X, reset=False, **_CHECKS)
         return self._predict(X)
 
     def _predict(self, X: Any) -> Array:

@@ -110,9 +110,9 @@ class Prepared:
         framed = direct.squared_error(self.source, model, options.intercept, options.l2)
         penalty, scale = options.l2 and options.l2 * (fit.coef @ fit.coef), model.frame.scale[-1]
         snapshot = Snapshot(0, float(framed / scale / scale + penalty) / 2, fit.theta)
-        if options.callback is not None:
-            options.callback(snapshot)
-        return fit if options.history is None else replace(fit, history=(snapshot,))
+        watcher = Watcher(options)
+        watcher.show(snapshot)
+        return replace(fit, history=tuple(watcher.history))
 
     def _sparse_in_far_powers(self, basis: Basis) -> Fit:
         """Descent could not tell the raw powers apart, so the active-set method does it all."""
@@ -200,7 +200,8 @@ def fit(
         l1, l2: The penalties, in the data's own units.
         learning_rate: A fixed rate. By default a stable one is derived from the data.
         epochs: Run exactly this many, with no test of convergence.
-        tol: The bound on the standardised coefficients' relative error.
+        tol: The bound on the standardised coefficients' relative error. direct keeps its own
+            where that is tighter.
         max_epochs: When to give up. By default it follows from the conditioning.
         batch_size: Rows in each step of sgd; 32 by default.
         standardize: False takes the textbook steps on the data as it is.

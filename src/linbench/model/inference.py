@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import fdtrc, stdtr
 
 from linbench.backends import registry
 from linbench.backends.data import Array, Data
@@ -146,8 +147,6 @@ def summary_of_terms(
     fit: Fit, X: Any, y: Any, level: float, sample_weight: Any, robust: bool, kept: np.ndarray
 ) -> Summary:
     """Of the terms that `kept` marks, by power and feature. The others' coefficients are zero."""
-    from scipy.special import fdtrc, stdtr
-
     level = real_number("level", level, zero=False, below=1)
     with _regression(fit, X, y, sample_weight, kept) as regression:
         errors, f = regression.standard_errors(robust), regression.f_statistic(robust)

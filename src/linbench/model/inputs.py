@@ -104,6 +104,32 @@ def weights(values: Any, rows: int) -> Array:
     return weights
 
 
+def require_unmasked(**named: Any) -> None:
+    if "numpy.ma" not in sys.modules:
+        return
+    for name, values in named.items():
+        if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+            indices = np.argwhere(np.ma.getmaskarray(values))[0]
+            place = ", ".join(map("{} {}".format, ("row", "column"), indices))
+            raise InputError(
+                f"{name} has a masked cell at {place} (counting from 0); drop or fill that row"
+            )
+
+
+def require_same_order(**named: Any) -> None:
+    """Rows are matched by position, which is wrong where pandas' labels say otherwise."""
+    labelled = [(name, values.index) for name, values in named.items() if hasattr(values, "iloc")]
+    for name, index in labelled[1:]:
+        first, labels = labelled[0]
+        if len(index) != len(labels) or index.equals(labels):
+            continue
+        if set(index) == set(labels):
+            raise InputError(
+                f"{name}'s index is {first}'s in another order; pass {name}.loc[{first}.index] to "
+                f"match rows by label, or {name}.to_numpy() to match them by position"
+            )
+
+
 def require_finite(data: Data) -> None:
     # Comparisons work on any library's arrays, so data on a GPU stays there unless it is bad.
     if not all((values > -np.inf).all() and (values < np.inf).all() for values in data[:2]):
@@ -112,6 +138,9 @@ def require_finite(data: Data) -> None:
 
 def part(X: Any, y: Any, sample_weight: Any = None, keep_on_gpu: bool = False) -> Data:
     """Some of the rows to fit, perhaps none. The solvers' first pass finds NaN and infinity."""
+    if not (type(X) is type(y) is np.ndarray and sample_weight is None):
+        require_unmasked(X=X, y=y, sample_weight=sample_weight)
+        require_same_order(X=X, y=y, sample_weight=sample_weight)
     data = Data(matrix("X", X, keep_on_gpu), matrix("y", y, keep_on_gpu))
     rows, features = data.x.shape
     if rows != len(data.y):

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from linbench.backends import forks
 from linbench.backends.data import Array
 from linbench.backends.errors import InputError
 from linbench.model import inputs
@@ -15,7 +16,8 @@ _BLOCK_ELEMENTS = 2**18
 
 def t_quantile(degrees_of_freedom: int, level: float) -> float:
     """The standard errors on each side of an interval."""
-    from scipy.special import stdtrit
+    with forks.importing:  # only now, as a prediction alone does not need SciPy
+        from scipy.special import stdtrit
 
     level = real_number("level", level, zero=False, below=1)
     return -float(stdtrit(degrees_of_freedom, (1 - level) / 2))

@@ -15,6 +15,7 @@ from linbench.model import choice, inputs, splitting
 from linbench.model.basis import Basis, kind_for
 from linbench.model.options import Options
 from linbench.model.partitions import Partitions
+from linbench.system import free_memory
 
 # No machine lacks this much, and asking costs more than a small fit.
 _SURELY_FREE_BYTES = 2**27
@@ -28,8 +29,6 @@ def _require_memory(backend: str, solver: str, degree: int, rows: int, features:
     square = 5 * columns * (columns if solver == "cd-gram" else min(rows, columns))
     needed = 8 * (copies * rows * columns + square)
     if needed > _SURELY_FREE_BYTES:
-        from linbench.system import free_memory
-
         free = free_memory()
         if needed > free:
             raise InputError(

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from linbench.backends import forks
 from linbench.backends.data import Array
 from linbench.backends.errors import InputError
 from linbench.model.inputs import matrix
@@ -36,7 +37,7 @@ class Polynomial(NamedTuple):
             hint = "; pass a single row as [row]" if x.shape == (features, 1) else ""
             raise InputError(f"X has {x.shape[1]} feature(s), but the model has {features}{hint}")
         plain = self.degree == 1 and self.centre is None
-        with np.errstate(all="ignore"):
+        with forks.PutOff(), np.errstate(all="ignore"):
             if plain and (x.dtype == coef.dtype or x.size <= _BLOCK_ELEMENTS):
                 predicted = x @ coef.T
             else:

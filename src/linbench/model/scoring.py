@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from linbench.backends import forks
 from linbench.backends.data import Array, Data
 from linbench.backends.errors import InputError
 from linbench.model import inputs, splitting
@@ -63,7 +64,7 @@ def _root_mean_square(values: Array, weights: Array | None) -> float:
 
 
 def _tally(y: Array, predicted: Array, weights: Array | None) -> Tally:
-    with np.errstate(all="ignore"):
+    with forks.PutOff(), np.errstate(all="ignore"):
         errors = np.subtract(predicted, y, dtype=np.float64)
         rmse, mae = _root_mean_square(errors, weights), _mean(np.abs(errors, out=errors), weights)
         # Measured from one row, so that a constant target's spread is exactly zero.
@@ -93,6 +94,8 @@ def score(fit: Fit, X: Any, y: Any = None, sample_weight: Any = None) -> Metrics
 
 def metrics(y: Any, predicted: Any, sample_weight: Any = None) -> Metrics:
     """MSE, RMSE, MAE and R² of any model's predictions."""
+    inputs.require_unmasked(y=y, predicted=predicted)
+    inputs.require_same_order(y=y, predicted=predicted, sample_weight=sample_weight)
     y, predicted = inputs.matrix("y", y), inputs.matrix("predicted", predicted)
     if y.shape != predicted.shape or y.shape[1] != 1 or not len(y):
         raise InputError(

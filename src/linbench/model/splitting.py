@@ -69,6 +69,10 @@ def partition(X: Any, y: Any, sample_weight: Any = None) -> Partitions:
     from dask import delayed
 
     named = {"X": X, "y": y}
+    given = named | {"sample_weight": sample_weight}
+    local = {name: values for name, values in given.items() if not is_lazy(values)}
+    inputs.require_unmasked(**local)
+    inputs.require_same_order(**local)
     if is_lazy(sample_weight) or np.ndim(sample_weight):
         named["sample_weight"] = sample_weight
     blocks = [values.to_delayed() for values in _aligned(named)]
