@@ -56,9 +56,8 @@ def hash_files(paths: Iterable[Path]) -> str:
 
 def source_files(backends: list[str]) -> list[Path]:
     """The code that produces timings: ours, and that of other packages' backends in use."""
-    files = sorted(Path(linbench.backends.__path__[0]).rglob("*.py"))
-    for package in (linbench.model, linbench.bench):
-        files += sorted(Path(package.__path__[0]).glob("*.py"))
+    packages = linbench.backends, linbench.model, linbench.bench
+    files = [file for one in packages for file in sorted(Path(one.__path__[0]).rglob("*.py"))]
     for entry in metadata.entry_points(group="linbench.backends"):
         # Finding a submodule would import its package, so the package is hashed whole.
         spec = find_spec(entry.module.partition(".")[0]) if entry.name in backends else None

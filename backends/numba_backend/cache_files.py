@@ -30,12 +30,15 @@ def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
 
 
+def source_digest(folder: Path) -> str:
+    """Of every module at any depth, as compiled code may call into any of them."""
+    return digest(b"".join(file.read_bytes() for file in sorted(folder.rglob("*.py"))))
+
+
 @cache
 def _homes() -> list[Path]:
     """Where this source's kernels may be, for any machine, the preferred place first."""
-    shared = [_HERE.parent / name for name in ("data.py", "extended.py")]
-    files = [*shared, *sorted(_HERE.glob("*.py")), *sorted(_HERE.parent.glob("solvers/**/*.py"))]
-    source = digest(b"".join(file.read_bytes() for file in files))
+    source = source_digest(_HERE.parent)
     user_cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
     chosen = os.environ.get("NUMBA_CACHE_DIR")
     roots = [Path(chosen)] if chosen else [_HERE / "__pycache__", user_cache / "numba"]

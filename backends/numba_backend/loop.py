@@ -41,7 +41,7 @@ def advance(method: Method, design: Any, plan: Plan, state: State) -> State:
 def _advance(method: Method, design: Any, plan: Plan, state: State) -> State:
     evaluate, epoch, switches = method
     arguments, dtype = (switches, design, plan, state), state.theta.dtype
-    if (epoch, dtype) not in _compiled:
+    if (evaluate, epoch, dtype) not in _compiled:
 
         def run_loop(switches: Switches, design: Any, plan: Plan, state: State) -> Any:
             end = driver.advance(Run(ops, evaluate, epoch, switches, design, plan), state)
@@ -49,5 +49,5 @@ def _advance(method: Method, design: Any, plan: Plan, state: State) -> State:
 
         signature = tuple(map(typeof, arguments))
         label = f"{epoch.__name__}_{dtype}"
-        _compiled[epoch, dtype] = compile_entry(run_loop, signature, label, _nrt=False)
-    return State(*state[:5], *_compiled[epoch, dtype](*arguments))
+        _compiled[evaluate, epoch, dtype] = compile_entry(run_loop, signature, label, _nrt=False)
+    return State(*state[:5], *_compiled[evaluate, epoch, dtype](*arguments))

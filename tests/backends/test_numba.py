@@ -16,6 +16,7 @@ from numpy.testing import assert_allclose
 import linbench
 from linbench.backends import registry, thread_limit
 from linbench.backends.data import Data
+from linbench.backends.numba_backend import cache_files
 
 EPSILON = np.finfo(float).eps
 NUMBA, NUMPY = registry.load("numba"), registry.load("numpy")
@@ -133,3 +134,12 @@ if not os.fork():
 raise SystemExit(os.waitstatus_to_exitcode(os.wait()[1]))
 """
     assert subprocess.run([sys.executable, "-c", script], timeout=300).returncode == 0
+
+
+def test_an_edit_at_any_depth_changes_the_caches_name(tmp_path):
+    callee = tmp_path / "solvers" / "methods" / "new" / "step.py"
+    callee.parent.mkdir(parents=True)
+    callee.write_text("RATE = 1")
+    before = cache_files.source_digest(tmp_path)
+    callee.write_text("RATE = 2")
+    assert cache_files.source_digest(tmp_path) != before
