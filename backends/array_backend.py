@@ -10,10 +10,10 @@ import numpy as np
 from linbench.backends import forks
 from linbench.backends.base import Backend
 from linbench.backends.data import Array, Data, Design, Frame, Layout, Native, Pair
-from linbench.backends.extended import add_up, two_sum
-from linbench.backends.sliced import SlicedMatrix, exact_product
-from linbench.backends.solvers.state import Method, Plan, Run, State, moved
-from linbench.backends.trees import merge_as_tree, stack_triangles
+from linbench.backends.numerics.double_double import add_up, two_sum
+from linbench.backends.numerics.exact_products import SlicedMatrix, exact_product
+from linbench.backends.numerics.tree_sums import merge_as_tree, stack_triangles
+from linbench.backends.solvers.iterative.state import Method, Plan, Run, State, moved
 
 # The most multiplications in one block's Gram matrix: Ctrl-C is heard between blocks.
 _BLOCK_PRODUCTS = 2**34

@@ -8,9 +8,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from linbench.backends.data import Array, Data, Frame, Layout, Native, Pair, power_of_two_scale
-from linbench.backends.registry import SOLVERS
-from linbench.backends.solvers import control, driver
-from linbench.backends.solvers.state import Method, Plan, Run, State
+from linbench.backends.solvers.catalog import SOLVERS
+from linbench.backends.solvers.iterative import control, driver
+from linbench.backends.solvers.iterative.state import Method, Plan, Run, State
+from linbench.backends.traits import Traits
 
 SAMPLE_ROWS = 64
 
@@ -23,7 +24,8 @@ class Backend(ABC):
     """
 
     name: ClassVar[str]
-    solvers: ClassVar[tuple[str, ...]] = SOLVERS
+    solvers: ClassVar[tuple[str, ...]] = tuple(SOLVERS)
+    traits: ClassVar[Traits] = Traits()
     dtypes: ClassVar[tuple[str, ...]] = ("float64", "float32")
     # From this many features on, a float32 Gram matrix with refinement beats a float64 one.
     single_gram_from: ClassVar[float] = float("inf")

@@ -7,7 +7,9 @@ import numpy as np
 
 from linbench.backends.data import Array, Layout, Native
 from linbench.backends.numpy_backend import NumpyBackend
-from linbench.backends.source import Source
+from linbench.backends.solvers.catalog import SOLVERS
+from linbench.backends.solvers.source import Source
+from linbench.backends.traits import DASK
 
 
 class RemoteDesign(NamedTuple):
@@ -19,8 +21,9 @@ class RemoteDesign(NamedTuple):
 
 class DaskBackend(NumpyBackend):
     name = "dask"
-    # `sgd` and `cd` would need a round trip to the workers for each batch or coordinate.
-    solvers = ("gd", "momentum", "adam", "cd-gram", "direct")
+    traits = DASK
+    # Each batch or column would need a round trip to the workers.
+    solvers = tuple(name for name, one in SOLVERS.items() if one.walk not in ("batches", "columns"))
     dtypes = ("float64",)
 
     @classmethod

@@ -15,7 +15,8 @@ from linbench.backends.array_backend import ArrayBackend
 from linbench.backends.base import SAMPLE_ROWS, Backend
 from linbench.backends.data import Data, Design, Frame, Native
 from linbench.backends.errors import InputError
-from linbench.backends.solvers.state import Method, Plan, Run, State
+from linbench.backends.solvers.iterative.state import Method, Plan, Run, State
+from linbench.backends.traits import JAX
 
 # Compiled programs kept, of a few MB each. A fit takes about six.
 _MOST_PROGRAMS = 48
@@ -61,6 +62,7 @@ def _autograd(
 
 class JaxBackend(ArrayBackend):
     name = "jax"
+    traits = JAX
     xp = jnp
 
     def __init__(self, device: str = "cpu") -> None:

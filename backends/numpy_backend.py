@@ -6,6 +6,7 @@ import numpy as np
 
 from linbench.backends.array_backend import ArrayBackend
 from linbench.backends.data import Array, Data, Layout, Native
+from linbench.backends.traits import NUMPY
 
 
 class Table(NamedTuple):
@@ -18,6 +19,7 @@ class Table(NamedTuple):
 
 class NumpyBackend(ArrayBackend):
     name = "numpy"
+    traits = NUMPY
     xp = np
 
     @classmethod

@@ -12,8 +12,9 @@ from typing import Any
 
 from linbench.backends.base import Backend
 from linbench.backends.data import Array, Data, Design, Frame, Layout, Native, Pair
-from linbench.backends.extended import add_up, multiply, two_sum
-from linbench.backends.solvers.state import Run, State, moved
+from linbench.backends.numerics.double_double import add_up, multiply, two_sum
+from linbench.backends.solvers.iterative.state import Run, State, moved
+from linbench.backends.traits import PYTHON
 
 Vector = list[float]
 
@@ -69,6 +70,7 @@ def _accurate_dot(a: Vector, b: Vector) -> float:
 
 class PythonBackend(Backend):
     name = "python"
+    traits = PYTHON
     dtypes = ("float64",)
 
     @classmethod

@@ -4,33 +4,38 @@ import re
 from functools import cache
 from importlib.util import find_spec
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from linbench.backends import forks
 from linbench.backends.errors import InputError
+from linbench.backends.traits import DASK, JAX, NUMBA, NUMPY, PYTHON, TORCH, TRITON, Traits
 
 if TYPE_CHECKING:
     from linbench.backends.base import Backend
 
-SOLVERS = ("gd", "sgd", "momentum", "adam", "cd", "cd-gram", "direct")
-
 
 class _Entry(NamedTuple):
     target: str
+    traits: Traits | None = None  # a plug-in's are known only once it is imported
     needs: tuple[str, ...] = ()
     extra: str = ""
 
 
+def _built_in(target: str, *rest: Any) -> _Entry:
+    return _Entry(f"linbench.backends.{target}", *rest)
+
+
 _BUILT_IN = {
-    "python": _Entry("linbench.backends.python_backend:PythonBackend"),
-    "numpy": _Entry("linbench.backends.numpy_backend:NumpyBackend"),
-    "numba": _Entry("linbench.backends.numba_backend.backend:NumbaBackend", ("numba",)),
-    "jax": _Entry("linbench.backends.jax_backend:JaxBackend", ("jax",), "jax"),
-    "torch": _Entry("linbench.backends.torch_backend:TorchBackend", ("torch",), "torch"),
-    "triton": _Entry("linbench.backends.triton_backend:TritonBackend", ("torch", "triton"), "cuda"),
-    "dask": _Entry("linbench.backends.dask_backend:DaskBackend", ("dask", "distributed"), "dask"),
+    "python": _built_in("python_backend:PythonBackend", PYTHON),
+    "numpy": _built_in("numpy_backend:NumpyBackend", NUMPY),
+    "numba": _built_in("numba_backend.backend:NumbaBackend", NUMBA, ("numba",)),
+    "jax": _built_in("jax_backend:JaxBackend", JAX, ("jax",), "jax"),
+    "torch": _built_in("torch_backend.backend:TorchBackend", TORCH, ("torch",), "torch"),
+    "triton": _built_in(
+        "torch_backend.triton_backend:TritonBackend", TRITON, ("torch", "triton"), "cuda"
+    ),
+    "dask": _built_in("dask_backend:DaskBackend", DASK, ("dask", "distributed"), "dask"),
 }
-GPU_BACKENDS = ("triton", "torch", "jax")
 
 
 class Availability(NamedTuple):
@@ -89,6 +94,20 @@ def _backend_class(name: str) -> "type[Backend]":
     return found
 
 
+def traits(name: str) -> Traits:
+    """A plug-in that cannot be imported has the default ones; `load` says why."""
+    try:
+        return _entry(name).traits or _backend_class(name).traits
+    except InputError:
+        return Traits()
+
+
+def gpu_backends() -> tuple[str, ...]:
+    """The built-in ones, the fastest first, and then the plug-ins."""
+    ordered = dict.fromkeys([*reversed(_BUILT_IN), *_plugins()])
+    return tuple(name for name in ordered if "cuda" in traits(name).devices)
+
+
 def _no_gpu(name: str) -> str:
     return (
         f"{name} finds no CUDA device; it needs an NVIDIA GPU, its driver, "
@@ -105,7 +124,7 @@ def describe(name: str) -> Availability:
         return Availability(name, False, None, (), missing(name) or str(error))
     found = backend.devices()
     devices = tuple(key if key == text else f"{key} ({text})" for key, text in found.items())
-    lacks_gpu = name in GPU_BACKENDS and "cuda:0" not in found
+    lacks_gpu = "cuda" in backend.traits.devices and "cuda:0" not in found
     return Availability(
         name, bool(found), backend.version(), devices, _no_gpu(name) if lacks_gpu else None
     )
@@ -121,9 +140,9 @@ def load(name: str, device: str = "cpu") -> "Backend":
     wanted = "cuda:0" if device == "cuda" else device
     if wanted in found:
         return backend(wanted)
-    if name in GPU_BACKENDS and "cuda:0" not in found:
+    if "cuda" in backend.traits.devices and "cuda:0" not in found:
         raise InputError(f"backend {name!r} on {device!r} cannot be used: {_no_gpu(name)}")
     raise InputError(
         f"backend {name!r} has no device {device!r}, only {', '.join(found)}; "
-        f"the backends for a GPU are {', '.join(GPU_BACKENDS)}"
+        f"the backends for a GPU are {', '.join(gpu_backends())}"
     )

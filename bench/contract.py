@@ -14,10 +14,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from linbench.backends import registry
 from linbench.backends.errors import FitError, InputError
+from linbench.backends.solvers import catalog
 from linbench.bench import textbook
 from linbench.bench.check import exact
 from linbench.model.fitting import fit
-from linbench.model.options import SPARSE_SOLVERS, Options
+from linbench.model.options import Options
 
 # One shape throughout, so that a backend which compiles for each shape does so once.
 _ROWS, _FEATURES = 45, 3
@@ -47,7 +48,7 @@ def _reaches_the_answer(solver: str, dtypes: tuple[str, ...], **place: Any) -> N
     variants: list[dict[str, Any]] = [{}, {"l2": 0.2}]
     if solver not in ("momentum", "adam"):  # their data passes are those of gd
         variants += [{"intercept": False}, {"sample_weight": np.arange(_ROWS) % 4 + 0.5}]
-    variants += [{"l1": 0.2}] * (solver in SPARSE_SOLVERS)
+    variants += [{"l1": 0.2}] * (solver in catalog.taking("l1"))
     for dtype in dtypes:
         for options in variants if dtype == "float64" else variants[:1]:
             right = exact.solve(X, y, **options).theta
@@ -108,7 +109,7 @@ def _check(rule: Callable[..., None], solver: str, backend: str, device: str = "
 
 
 _RULES = {
-    _reaches_the_answer: registry.SOLVERS,
+    _reaches_the_answer: tuple(catalog.SOLVERS),
     _takes_the_textbook_steps: textbook.SOLVERS,
     _reports_divergence: textbook.SOLVERS,
     _survives_hard_data: ("direct",),

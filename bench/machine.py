@@ -77,7 +77,7 @@ def _measure_cpu() -> Device:
 
 
 def _measure_cuda(name: str) -> Device:
-    if not any(_has_device(backend, name) for backend in registry.GPU_BACKENDS):
+    if not any(_has_device(backend, name) for backend in registry.gpu_backends()):
         raise InputError(
             f"no backend can use {name} here; `linbench backends` says what is missing"
         )

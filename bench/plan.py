@@ -119,7 +119,7 @@ def _implementations(settings: Settings) -> Iterator[Implementation]:
             yield from (replace(one, workers=count) for count in counts if settings.cpu)
             continue
         one = Implementation(name, "peer" if name in peers.PEERS else "backend", penalty=penalty)
-        on_cuda = settings.device != "cpu" and name in (*registry.GPU_BACKENDS, *peers.ON_CUDA)
+        on_cuda = settings.device != "cpu" and name in (*registry.gpu_backends(), *peers.ON_CUDA)
         if settings.cpu and not (on_cuda and name == "triton"):
             counts = [1] if name == "python" else settings.threads
             yield from (replace(one, threads=count) for count in counts)

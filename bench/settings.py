@@ -13,9 +13,9 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 from linbench.backends import registry
 from linbench.backends.errors import InputError
+from linbench.backends.solvers.catalog import SOLVERS
 from linbench.bench import peers
 from linbench.bench.machine import usable_cores
-from linbench.model.options import SOLVERS
 
 FILE_NAME = "session.toml"
 BUNDLED = "diabetes"

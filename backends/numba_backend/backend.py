@@ -9,14 +9,15 @@ from numba import types
 
 from linbench.backends import forks
 from linbench.backends.data import Array, Data, Design, Frame, Layout, Native, Pair
-from linbench.backends.extended import add_up
-from linbench.backends.numba_backend import arranging, gram, host, loop, passes, simd, threads
+from linbench.backends.numba_backend import design_copy, gram, host, loop, passes, simd, threads
 from linbench.backends.numba_backend.compiling import compile_entry
 from linbench.backends.numba_backend.gradients import REGISTERS_PER_TILE, Batches, Tiles
 from linbench.backends.numba_backend.packing import aligned_zeros
+from linbench.backends.numerics.double_double import add_up
+from linbench.backends.numerics.tree_sums import merge_as_tree
 from linbench.backends.numpy_backend import NumpyBackend
-from linbench.backends.solvers.state import Method, Plan, State
-from linbench.backends.trees import merge_as_tree
+from linbench.backends.solvers.iterative.state import Method, Plan, State
+from linbench.backends.traits import NUMBA
 
 # Elements for each thread at which one more starts to pay, measured on two cores. A pass wakes
 # sleeping threads; the loop's threads are still spinning from the last epoch.
@@ -101,6 +102,7 @@ class NumbaBackend(NumpyBackend):
     """QR and the survey of extreme columns are rare, and stay with numpy and LAPACK."""
 
     name = "numba"
+    traits = NUMBA
     single_gram_from = 48
     gram_bias = 1.0
 
@@ -154,14 +156,14 @@ class NumbaBackend(NumpyBackend):
             pitch = size + 1 + (-(size + 1) % (64 // like.itemsize) if size > 32 else 0)
             walked = _with_room(rows * pitch, like).reshape(rows, pitch)
             shuffling = numbers, skipped, walked, layout.order, parts
-            _run_pass(arranging.shuffled, data, shuffling, parts, like.dtype)
+            _run_pass(design_copy.shuffled, data, shuffling, parts, like.dtype)
             return Batches(walked, rows, layout.batch_size, *_scratch(walked, size))
         tile = REGISTERS_PER_TILE * simd.REGISTER_BYTES // like.itemsize
         shape = (1, rows + -rows % 16) if layout.walk == "columns" else (-(-rows // tile) + 1, tile)
         out = aligned_zeros(shape[0] * (size - ones + 1) * shape[1], like)
         out, height = out.reshape(shape[0], -1, shape[1]), max(768 // (size + 2) // 64, 1) * 64
         arguments = numbers, skipped, out, height, parts
-        _run_pass(arranging.in_groups, data, arguments, parts, like.dtype)
+        _run_pass(design_copy.in_groups, data, arguments, parts, like.dtype)
         if layout.walk == "columns":
             return Design(out[0, :-1], out[0, -1, :rows], rows)
         out[-1, -1, : rows - (len(out) - 2) * tile] = 1.0

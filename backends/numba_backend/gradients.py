@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from linbench.backends.data import Array
-from linbench.backends.numba_backend import fours, rounds, simd
+from linbench.backends.numba_backend import rounds, simd, unrolled
 from linbench.backends.numba_backend.compiling import inlined
 
 REGISTERS_PER_TILE = 4
@@ -40,7 +40,7 @@ class Batches(NamedTuple):
 
 @inlined
 def _less_target(x: Array, at: int, bias: Any) -> Any:
-    y = fours.load(x, at, simd.lanes(x))
+    y = unrolled.load(x, at, simd.lanes(x))
     return bias - y[0], bias - y[1], bias - y[2], bias - y[3]
 
 
@@ -61,18 +61,18 @@ def _sum_tiles(design: Tiles, theta: Array, thread: int, threads: int) -> None:
     first, last = tiles * thread // threads, tiles * (thread + 1) // threads
     residual = _less_target(x, first * size + target, bias)
     for column in range(features):
-        values = fours.load(x, first * size + column * height, width)
-        residual = fours.add_scaled(residual, simd.splat(x, slopes[column]), values)
+        values = unrolled.load(x, first * size + column * height, width)
+        residual = unrolled.add_scaled(residual, simd.splat(x, slopes[column]), values)
     for start in range(first, last, _RUN):
         errors = squares = zero
         for tile in range(start, min(start + _RUN, last)):
             at = tile * size
             if tile == tiles - 1:
-                real = fours.load(x, at + size + target, width)
+                real = unrolled.load(x, at + size + target, width)
                 r0, r1, r2, r3 = residual
                 residual = r0 * real[0], r1 * real[1], r2 * real[2], r3 * real[3]
             errors = errors + ((residual[0] + residual[1]) + (residual[2] + residual[3]))
-            squares = squares + fours.products(residual, residual)
+            squares = squares + unrolled.products(residual, residual)
             # The next tile's residual is formed in the same loop as this one's gradient, so
             # the stream from memory never pauses, however wide the rows.
             upcoming = _less_target(x, at + size + target, bias)
@@ -81,8 +81,10 @@ def _sum_tiles(design: Tiles, theta: Array, thread: int, threads: int) -> None:
                 here = at + column * height
                 slope = simd.splat(x, slopes[column])
                 _prefetch_column(x, here + size)
-                upcoming = fours.add_scaled(upcoming, slope, fours.load(x, here + size, width))
-                gained = fours.products(fours.load(x, here, width), residual)
+                upcoming = unrolled.add_scaled(
+                    upcoming, slope, unrolled.load(x, here + size, width)
+                )
+                gained = unrolled.products(unrolled.load(x, here, width), residual)
                 simd.store(partial, column * width, simd.load(partial, column * width) + gained)
             residual = upcoming
         for column in range(features):

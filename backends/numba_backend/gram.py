@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from linbench.backends import extended
 from linbench.backends.data import Array
-from linbench.backends.numba_backend import fours, simd
+from linbench.backends.numba_backend import simd, unrolled
 from linbench.backends.numba_backend.compiling import inlined
 from linbench.backends.numba_backend.packing import aligned_zeros, pack, rows_of_part
+from linbench.backends.numerics import double_double
 
 BLOCK = 4
 # Up to this width memory sets the pace. Tiles are then short, so that reading never pauses for
@@ -30,7 +30,7 @@ def _add_totals(gram: Array, at: int, sums: Any) -> None:
 def _keep(sums: Any, at: int, gram: Array, registers: Array) -> None:
     if len(registers):
         width = simd.lanes(registers)
-        kept = fours.load(registers, at * width, width)
+        kept = unrolled.load(registers, at * width, width)
         simd.store(registers, at * width, kept[0] + sums[0])
         simd.store(registers, (at + 1) * width, kept[1] + sums[1])
         simd.store(registers, (at + 2) * width, kept[2] + sums[2])
@@ -48,11 +48,17 @@ def _block(
     for top in range(j, j + BLOCK, BLOCK // _HALVES):
         a = b = c = d = zero, zero, zero, zero
         for row in range(0, rows, simd.lanes(tile)):
-            left = fours.load(tile, i * pitch + row, pitch)
-            right = fours.load(tile, top * pitch + row, pitch)
-            a, b = fours.add_scaled(a, right[0], left), fours.add_scaled(b, right[1], left)
+            left = unrolled.load(tile, i * pitch + row, pitch)
+            right = unrolled.load(tile, top * pitch + row, pitch)
+            a, b = (
+                unrolled.add_scaled(a, right[0], left),
+                unrolled.add_scaled(b, right[1], left),
+            )
             if _HALVES == 1:
-                c, d = fours.add_scaled(c, right[2], left), fours.add_scaled(d, right[3], left)
+                c, d = (
+                    unrolled.add_scaled(c, right[2], left),
+                    unrolled.add_scaled(d, right[3], left),
+                )
         _keep(a, top * width + i, gram, registers)
         _keep(b, (top + 1) * width + i, gram, registers)
         if _HALVES == 1:
@@ -68,10 +74,10 @@ def _diagonal_block(
     a0 = b0 = b1 = c0 = c1 = c2 = zero
     last = zero, zero, zero, zero
     for row in range(0, rows, simd.lanes(tile)):
-        a, b, c, d = four = fours.load(tile, i * pitch + row, pitch)
+        a, b, c, d = four = unrolled.load(tile, i * pitch + row, pitch)
         a0, b0, b1 = simd.fma(a, a, a0), simd.fma(b, a, b0), simd.fma(b, b, b1)
         c0, c1, c2 = simd.fma(c, a, c0), simd.fma(c, b, c1), simd.fma(c, c, c2)
-        last = fours.add_scaled(last, d, four)
+        last = unrolled.add_scaled(last, d, four)
     _keep((a0, zero, zero, zero), i * width + i, gram, registers)
     _keep((b0, b1, zero, zero), (i + 1) * width + i, gram, registers)
     _keep((c0, c1, c2, zero), (i + 2) * width + i, gram, registers)
@@ -82,7 +88,7 @@ def _diagonal_block(
 def _empty_registers(registers: Array, gram: Array) -> None:
     lanes = simd.lanes(registers)
     for at in range(0, len(registers), BLOCK * lanes):
-        _add_totals(gram, at // lanes, fours.load(registers, at, lanes))
+        _add_totals(gram, at // lanes, unrolled.load(registers, at, lanes))
     for at in range(len(registers)):
         registers[at] = 0.0
 
@@ -117,7 +123,7 @@ def gather_gram(grams: Array, columns: int) -> Array:
     for j in range(columns):
         for part in range(len(grams)):
             for i in range(j + 1):
-                gram[j, i], error = extended.two_sum(gram[j, i], grams[part, j, i])
+                gram[j, i], error = double_double.two_sum(gram[j, i], grams[part, j, i])
                 errors[i] += error
         for i in range(j + 1):
             gram[i, j] = gram[j, i] = gram[j, i] + errors[i]

@@ -9,9 +9,9 @@ from numba import typeof
 from linbench.backends.numba_backend import ops, rounds, threads
 from linbench.backends.numba_backend.compiling import compile_entry, inlined
 from linbench.backends.numba_backend.gradients import HELPERS
-from linbench.backends.solvers import driver, epochs, rules
-from linbench.backends.solvers import state as records
-from linbench.backends.solvers.state import Method, Plan, Run, State, Switches
+from linbench.backends.solvers.iterative import driver, epochs, rules
+from linbench.backends.solvers.iterative import state as records
+from linbench.backends.solvers.iterative.state import Method, Plan, Run, State, Switches
 
 for _module in driver, epochs, rules, records:
     for _value in vars(_module).values():

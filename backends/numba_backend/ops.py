@@ -9,8 +9,8 @@ from linbench.backends.data import Array, Design
 from linbench.backends.numba_backend import simd
 from linbench.backends.numba_backend.compiling import INLINED, inlined, vectorised
 from linbench.backends.numba_backend.gradients import GRADIENTS, Batches, add_rows
-from linbench.backends.solvers import control
-from linbench.backends.solvers.state import Run, State
+from linbench.backends.solvers.iterative import control
+from linbench.backends.solvers.iterative.state import Run, State
 
 # Long columns are summed in runs, for accuracy in float32 and to keep a run's residual in cache.
 _RUN = 2048

@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 from numba.extending import overload
 
-from linbench.backends import extended
 from linbench.backends.data import Array, Pair
-from linbench.backends.numba_backend import fours, simd
+from linbench.backends.numba_backend import simd, unrolled
 from linbench.backends.numba_backend.compiling import INLINED, inlined
 from linbench.backends.numba_backend.packing import aligned_zeros, pack, pack_columns, rows_of_part
+from linbench.backends.numerics import double_double
 
-for _function in extended.two_sum, extended.add, extended.multiply:
+for _function in double_double.two_sum, double_double.add, double_double.multiply:
     inlined(_function)
 
 
-@overload(extended.two_product, jit_options=INLINED, strict=False)
+@overload(double_double.two_product, jit_options=INLINED, strict=False)
 def _two_product(a: Any, b: Any) -> Any:
     def fused(a: Any, b: Any) -> Pair:
         product = a * b
@@ -70,10 +70,12 @@ def product_parts(
             for row in range(0, count, 4 * width):
                 residual = zero, zero, zero, zero
                 for column in range(columns):
-                    z = fours.load(tile, column * pitch + row, width)
-                    residual = fours.add_scaled(residual, simd.splat(tile, vector[0, column]), z)
+                    z = unrolled.load(tile, column * pitch + row, width)
+                    residual = unrolled.add_scaled(residual, simd.splat(tile, vector[0, column]), z)
                 for column in range(columns):
-                    gained = fours.products(fours.load(tile, column * pitch + row, width), residual)
+                    gained = unrolled.products(
+                        unrolled.load(tile, column * pitch + row, width), residual
+                    )
                     at = column * width
                     simd.store(registers, at, simd.load(registers, at) + gained)
         for column in range(columns):
@@ -90,17 +92,19 @@ def _exact_rows(
     residual = zero, zero
     for column in range(columns):
         at = column * pitch + row
-        high, low = extended.two_sum(simd.load(tile, at), simd.splat(tile, -shifts[column]))
+        high, low = double_double.two_sum(simd.load(tile, at), simd.splat(tile, -shifts[column]))
         z = high, low + simd.load(lows, at)
         simd.store(tile, at, z[0])
         simd.store(lows, at, z[1])
         factor = simd.splat(tile, vector[0, column]), simd.splat(tile, vector[1, column])
-        residual = extended.add(residual, extended.multiply(z, factor))
-    residual = extended.multiply(extended.two_sum(residual[0], residual[1]), (weight, zero))
+        residual = double_double.add(residual, double_double.multiply(z, factor))
+    residual = double_double.multiply(
+        double_double.two_sum(residual[0], residual[1]), (weight, zero)
+    )
     for column in range(columns):
         at, to = column * pitch + row, 2 * column * width
-        term = extended.multiply((simd.load(tile, at), simd.load(lows, at)), residual)
-        high, low = extended.add((simd.load(sums, to), simd.load(sums, to + width)), term)
+        term = double_double.multiply((simd.load(tile, at), simd.load(lows, at)), residual)
+        high, low = double_double.add((simd.load(sums, to), simd.load(sums, to + width)), term)
         simd.store(sums, to, high)
         simd.store(sums, to + width, low)
         simd.store(lows, at, zero)
@@ -137,5 +141,5 @@ def exact_product_parts(
         for column in range(columns):
             pair = 0.0, 0.0
             for at in range(2 * column * width, (2 * column + 1) * width):
-                pair = extended.add(pair, (lane_sums[at], lane_sums[at + width]))
-            sums[part, 0, column], sums[part, 1, column] = extended.two_sum(pair[0], pair[1])
+                pair = double_double.add(pair, (lane_sums[at], lane_sums[at + width]))
+            sums[part, 0, column], sums[part, 1, column] = double_double.two_sum(pair[0], pair[1])

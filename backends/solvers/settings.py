@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from linbench.backends.data import Array
+from linbench.backends.solvers.catalog import SOLVERS, Solver
 
 
 class Snapshot(NamedTuple):
@@ -37,18 +38,21 @@ class Settings:
     callback: Callable[[Snapshot], object] | None = None
 
     @property
-    def sparse(self) -> bool:
-        """Whether coefficients can be held at exactly zero."""
+    def record(self) -> Solver:
+        """Once "auto" has been settled."""
+        return SOLVERS[self.solver]
+
+    @property
+    def nonsmooth(self) -> bool:
+        """Whether there is an l1 penalty or a bound, which can hold coefficients at zero."""
         return self.l1 > 0 or self.positive
 
     @property
     def finishes_directly(self) -> bool:
         """Whether the active-set method takes over where coordinate descent would crawl."""
         plain_steps = self.learning_rate is not None or self.epochs is not None
-        return self.solver in ("cd", "cd-gram") and self.sparse and not plain_steps
+        return self.record.by_coordinates and self.nonsmooth and not plain_steps
 
     @property
     def tolerance(self) -> float:
-        if self.tol is not None:
-            return self.tol
-        return 1e-3 if self.solver == "sgd" else 1e-4 if self.dtype == "float32" else 1e-9
+        return self.record.default_tol(self.dtype) if self.tol is None else self.tol

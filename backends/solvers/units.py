@@ -6,7 +6,7 @@ import numpy as np
 
 from linbench.backends.data import Array, Frame, Pair, binary_exponents
 from linbench.backends.errors import InputError
-from linbench.backends.extended import add, multiply
+from linbench.backends.numerics.double_double import add, multiply
 from linbench.backends.solvers.moments import Moments
 
 

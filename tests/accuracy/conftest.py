@@ -10,7 +10,7 @@ PLACES = ["python", "numpy", "numba", "jax", "torch"]
 # Without a GPU these would add hundreds of skips; the check's own GPU test skips for them all.
 if any(device.startswith("cuda") for device in registry.describe("torch").devices):
     PLACES += [
-        pytest.param(f"{name}:cuda", marks=pytest.mark.gpu) for name in registry.GPU_BACKENDS
+        pytest.param(f"{name}:cuda", marks=pytest.mark.gpu) for name in registry.gpu_backends()
     ]
 
 

@@ -10,9 +10,10 @@ import pytest
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 torch = pytest.importorskip("torch")
 
-import linbench  # noqa: E402
-from linbench.backends import registry  # noqa: E402
-from linbench.model.fitting import prepare  # noqa: E402
+import linbench
+from linbench.backends import registry
+from linbench.backends.solvers.catalog import SOLVERS
+from linbench.model.fitting import prepare
 
 DEVICE = "cuda"
 pytestmark = [
@@ -26,7 +27,7 @@ on_pytorch = pytest.mark.parametrize("backend", ["torch", "triton"], indirect=Tr
 on_triton = pytest.mark.parametrize("backend", ["triton"], indirect=True)
 
 
-@pytest.fixture(params=registry.GPU_BACKENDS)
+@pytest.fixture(params=registry.gpu_backends())
 def backend(request):
     """The options that choose a backend. One that is installed must find the device."""
     if reason := registry.missing(request.param):
@@ -66,7 +67,7 @@ def assert_matches_numpy(X, y, backend, **options):
 
 
 @each_dtype
-@pytest.mark.parametrize("solver", registry.SOLVERS)
+@pytest.mark.parametrize("solver", SOLVERS)
 def test_every_solver_stops_where_the_cpu_does(backend, solver, dtype):
     # Near the optimum Adam amplifies rounding, and its count of epochs follows.
     options = {"tol": 1e-2} if solver == "adam" else {}
@@ -251,7 +252,7 @@ def test_check_passes(backend, from_checkout):
 
 
 def test_a_session_holds_gpu_and_cpu_cells(from_checkout, tmp_path):
-    names = ["numpy", *(name for name in registry.GPU_BACKENDS if not registry.missing(name))]
+    names = ["numpy", *(name for name in registry.gpu_backends() if not registry.missing(name))]
     done = from_checkout(
         *("run", "--backends", ",".join(names), "--device", DEVICE, "--sizes", "20000x10"),
         *("--processes", 1, "--no-report", "--out", "session"),

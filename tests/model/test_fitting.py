@@ -7,9 +7,9 @@ import pytest
 from scipy.optimize import nnls
 
 import linbench
-from linbench.backends.registry import SOLVERS
-from linbench.backends.solvers import pacing
-from linbench.backends.solvers.pacing import Stretches
+from linbench.backends.solvers.catalog import SOLVERS
+from linbench.backends.solvers.iterative import pacing
+from linbench.backends.solvers.iterative.pacing import Stretches
 from linbench.bench.check import exact
 
 random = np.random.default_rng(0)

@@ -51,10 +51,10 @@ def command(
     markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown.")] = False,
 ) -> None:
     """Check backends, peers or your own function against exact answers."""
+    from linbench.backends.solvers.catalog import SOLVERS
     from linbench.bench.check import built_in, subjects, suite, summary
     from linbench.bench.check.nist import read_folder
     from linbench.bench.settings import require_device, require_known
-    from linbench.model.options import SOLVERS
 
     require_device(device)
     if not generated and not nist:

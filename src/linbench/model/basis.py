@@ -14,10 +14,10 @@ from typing import Literal
 import numpy as np
 
 from linbench.backends.data import Array, Pair
-from linbench.backends.extended import as_pair, decimals
-from linbench.backends.powers import WIDEST_EXPONENT, Powers, out_of_range
+from linbench.backends.numerics.double_double import as_pair, decimals
+from linbench.backends.numerics.powers import WIDEST_EXPONENT, Powers, out_of_range
+from linbench.backends.solvers.iterative.optimum import Mixing
 from linbench.backends.solvers.moments import Moments
-from linbench.backends.solvers.optimum import Mixing
 from linbench.backends.solvers.units import FramedModel
 from linbench.model.options import Options
 from linbench.model.polynomial import Polynomial

@@ -6,7 +6,7 @@ from functools import cache
 from linbench.backends import registry
 from linbench.backends.errors import InputError
 from linbench.backends.numba_backend import cache_files
-from linbench.backends.solvers.direct import SMALL_ROWS
+from linbench.backends.solvers.direct.least_squares import SMALL_ROWS
 from linbench.model.options import Options
 
 # Rough costs on an ordinary core, in seconds. Only their order of magnitude matters.
@@ -32,7 +32,7 @@ def _numpy_seconds(options: Options, solver: str, rows: int, features: int) -> f
 
 def _gpu_backend(device: str) -> str:
     reasons = []
-    for name in registry.GPU_BACKENDS:
+    for name in registry.gpu_backends():
         try:
             registry.load(name, device)
         except InputError as error:

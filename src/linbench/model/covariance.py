@@ -14,10 +14,10 @@ from linbench.backends import forks
 from linbench.backends.base import Backend
 from linbench.backends.data import Array, Data
 from linbench.backends.errors import InputError
-from linbench.backends.powers import Powers
-from linbench.backends.solvers import direct
-from linbench.backends.solvers.factors import DOUBLE, Factor, factors
-from linbench.backends.solvers.refinement import refine
+from linbench.backends.numerics.powers import Powers
+from linbench.backends.solvers.direct import least_squares
+from linbench.backends.solvers.direct.factors import DOUBLE, Factor, factors
+from linbench.backends.solvers.direct.refinement import refine
 from linbench.backends.solvers.units import FramedModel
 from linbench.model import inputs, placing
 from linbench.model.options import Options
@@ -110,10 +110,10 @@ class Regression:
                 break
         _require_full_rank(factor, self.kept, names)
         self.source, self.factor, self.moments = source, factor, factor.moments
-        goal = direct.goal_for(self.moments.rows, "float64")
+        goal = least_squares.goal_for(self.moments.rows, "float64")
         found = refine(source, factor, source.features, self.intercept, goal)
         self.model = FramedModel(self.moments.frame, found.high, found.low)
-        self.mean_square = direct.squared_error(source, self.model, self.intercept)
+        self.mean_square = least_squares.squared_error(source, self.model, self.intercept)
         self.spare = self.moments.rows - int(self.kept.sum()) - self.intercept
         self.unit = float(self.moments.frame.scale[-1])
 

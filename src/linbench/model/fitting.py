@@ -9,14 +9,14 @@ import numpy as np
 
 from linbench.backends.data import Array
 from linbench.backends.errors import FitError, InputError
-from linbench.backends.solvers import direct
-from linbench.backends.solvers.iterative import Descent, Outcome, finished
+from linbench.backends.solvers.direct import least_squares
+from linbench.backends.solvers.iterative.descent import Descent, Outcome, finished
+from linbench.backends.solvers.iterative.optimum import find_optimum
+from linbench.backends.solvers.iterative.pacing import Watcher
 from linbench.backends.solvers.moments import Moments
-from linbench.backends.solvers.optimum import find_optimum
-from linbench.backends.solvers.pacing import Watcher
 from linbench.backends.solvers.settings import Snapshot
+from linbench.backends.solvers.source import Source
 from linbench.backends.solvers.units import FramedModel, for_model, require_finite
-from linbench.backends.source import Source
 from linbench.model import choice, inputs, placing, splitting
 from linbench.model.basis import Basis, may_cancel
 from linbench.model.options import Options
@@ -53,7 +53,7 @@ def _failure(outcome: Outcome, options: Options) -> str:
         *["use standardize=True"] * (not options.standardize),
         *['use dtype="float64"'] * (options.dtype == "float32"),
         "raise max_epochs or tol",
-        'use solver="cd-gram"' if options.sparse else 'use solver="direct"',
+        'use solver="cd-gram"' if options.nonsmooth else 'use solver="direct"',
     ]
     if options.finishes_directly:
         remedies[-1] = "add a small l2"
@@ -87,7 +87,7 @@ class Prepared:
             if self.basis and self.solver != "direct":
                 return [self._sparse_in_far_powers(self.basis)]
             leeway = self.basis.leeway if self.basis and self.basis.substitutes else None
-            return [*map(self._solved, direct.solve(self.source, self.options, leeway))]
+            return [*map(self._solved, least_squares.solve(self.source, self.options, leeway))]
 
     def _fit(
         self, theta: Array, model: FramedModel, moments: Moments, status: str, **rest: Any
@@ -101,13 +101,13 @@ class Prepared:
         rows = moments.rows
         return Fit(theta, status, self.solver, name, rows, self.options, centred=centred, **rest)
 
-    def _solved(self, solution: direct.Solution) -> Fit:
+    def _solved(self, solution: least_squares.Solution) -> Fit:
         options, (theta, rank, moments, model) = self.options, solution
         theta = theta[1 - options.intercept :]
         fit = self._fit(theta, model, moments, "converged", rank=None if options.l2 else rank)
         if options.history is None and options.callback is None:
             return fit
-        framed = direct.squared_error(self.source, model, options.intercept, options.l2)
+        framed = least_squares.squared_error(self.source, model, options.intercept, options.l2)
         penalty, scale = options.l2 and options.l2 * (fit.coef @ fit.coef), model.frame.scale[-1]
         snapshot = Snapshot(0, float(framed / scale / scale + penalty) / 2, fit.theta)
         watcher = Watcher(options)

@@ -6,25 +6,10 @@ from numbers import Integral, Real
 from typing import Any
 
 from linbench.backends.errors import InputError
-from linbench.backends.registry import SOLVERS
+from linbench.backends.solvers import catalog
+from linbench.backends.solvers.catalog import SOLVERS
 from linbench.backends.solvers.settings import Settings
 
-__all__ = ["SOLVERS", "SPARSE_SOLVERS", "Options", "real_number", "whole_number"]
-
-SPARSE_SOLVERS = ("gd", "cd", "cd-gram")
-_ITERATIVE = tuple(solver for solver in SOLVERS if solver != "direct")
-_ONLY_FOR = {
-    "l1": SPARSE_SOLVERS,
-    "positive": SPARSE_SOLVERS,
-    "learning_rate": _ITERATIVE,
-    "epochs": _ITERATIVE,
-    "stop_cost": _ITERATIVE,
-    "max_epochs": _ITERATIVE,
-    "start": _ITERATIVE,
-    "standardize": _ITERATIVE,
-    "batch_size": ("sgd",),
-    "momentum": ("momentum", "adam"),
-}
 _LEAST_WHOLE = {"degree": 1, "epochs": 0, "max_epochs": 1, "batch_size": 1, "history": 1, "seed": 0}
 
 
@@ -43,9 +28,9 @@ def real_number(name: str, value: Any, *, zero: bool, below: float = math.inf) -
         number = float(value)
         if (number > 0 or (zero and number == 0)) and number < below:
             return number
-    bounds = ("of at least 0" if zero else "above 0") + (
-        f" and under {below:g}" * (below < math.inf)
-    )
+    bounds = "of at least 0" if zero else "above 0"
+    if below < math.inf:
+        bounds += f" and under {below:g}"
     raise InputError(f"{name} must be a finite number {bounds}, not {value!r}")
 
 
@@ -96,21 +81,18 @@ class Options(Settings):
                 values[name] = _checked(name, value)
         if self.epochs is not None and (self.tol is not None or self.max_epochs is not None):
             raise InputError("epochs runs exactly that many; give it, or tol and max_epochs")
-        self._check_solver(self.chosen_solver())
+        solver = SOLVERS[self.chosen_solver()]
+        for name in self._special():
+            if name not in solver.options:
+                others = ", ".join(catalog.taking(name))
+                raise InputError(f"solver {solver.name!r} cannot take {name}; these can: {others}")
 
-    def _check_solver(self, solver: str) -> None:
-        for name in self._given():
-            if solver not in _ONLY_FOR[name]:
-                raise InputError(
-                    f"solver {solver!r} cannot take {name}; these can: {', '.join(_ONLY_FOR[name])}"
-                )
-
-    def _given(self) -> list[str]:
+    def _special(self) -> list[str]:
         """The options in use that only some solvers take."""
         values = vars(self)
         return [
             name
-            for name in _ONLY_FOR
+            for name in catalog.SPECIAL_OPTIONS
             if (value := values[name]) is not _DEFAULTS[name] and not (name == "l1" and value == 0)
         ]
 
@@ -118,13 +100,8 @@ class Options(Settings):
         """The solver itself, or for "auto" the fastest one that honours the other options."""
         if self.solver != "auto":
             return self.solver
-        if self.batch_size is not None:
-            return "sgd"
-        if self.momentum is not None:
-            return "momentum"
-        if self.sparse and self.learning_rate is None:
-            return "cd" if wide else "cd-gram"
-        return "gd" if self._given() else "direct"
+        given = self._special()
+        return catalog.choose(given, wide).name if given else catalog.DIRECT.name
 
 
 _DEFAULTS = {field.name: field.default for field in fields(Options)}

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from linbench.backends import forks, thread_limit
 from linbench.backends.data import Data
 from linbench.backends.errors import FitError, InputError
-from linbench.backends.trees import merge_as_tree
+from linbench.backends.numerics.tree_sums import merge_as_tree
 from linbench.model import inputs
 
 T = TypeVar("T")

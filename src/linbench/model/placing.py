@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from linbench.backends import powers, registry
+from linbench.backends import registry
 from linbench.backends.base import Backend
 from linbench.backends.data import Data
 from linbench.backends.errors import InputError
-from linbench.backends.powers import Powers
-from linbench.backends.source import Rows, Source
+from linbench.backends.numerics import powers
+from linbench.backends.numerics.powers import Powers
+from linbench.backends.solvers.source import Rows, Source
 from linbench.model import choice, inputs, splitting
 from linbench.model.basis import Basis, kind_for
 from linbench.model.options import Options

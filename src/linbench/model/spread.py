@@ -7,15 +7,16 @@ from typing import TypeVar
 
 import numpy as np
 
-from linbench.backends import powers, registry
+from linbench.backends import registry
 from linbench.backends.cluster import running_client
 from linbench.backends.dask_backend import RemoteDesign
 from linbench.backends.data import Data, Layout
-from linbench.backends.divided import Divided
 from linbench.backends.errors import InputError
-from linbench.backends.powers import Powers
+from linbench.backends.numerics import powers
+from linbench.backends.numerics.powers import Powers
 from linbench.backends.solvers.moments import Moments, merge
-from linbench.backends.source import Rows, Source
+from linbench.backends.solvers.pieces import Divided
+from linbench.backends.solvers.source import Rows, Source
 from linbench.model import choice
 from linbench.model.options import Options
 from linbench.model.partitions import Partitions

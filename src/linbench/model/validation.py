@@ -11,11 +11,11 @@ import numpy as np
 
 from linbench.backends.base import Backend
 from linbench.backends.data import Data
-from linbench.backends.divided import Joined
 from linbench.backends.errors import InputError
-from linbench.backends.powers import Powers
+from linbench.backends.numerics.powers import Powers
 from linbench.backends.solvers.moments import Moments, merge
-from linbench.backends.source import Source
+from linbench.backends.solvers.pieces import Joined
+from linbench.backends.solvers.source import Source
 from linbench.model import choice, inputs, placing, splitting
 from linbench.model.basis import Basis, kind_for
 from linbench.model.fitting import Prepared

@@ -4,7 +4,7 @@ import numpy as np
 
 from linbench.backends.array_backend import ArrayBackend
 from linbench.backends.numpy_backend import NumpyBackend
-from linbench.backends.solvers.state import CONVERGED
+from linbench.backends.solvers.iterative.state import CONVERGED
 
 
 class Sound(NumpyBackend):

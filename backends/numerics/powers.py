@@ -6,7 +6,7 @@ import numpy as np
 
 from linbench.backends.data import Array, Data, Native, Pair, power_of_two_scale
 from linbench.backends.errors import InputError
-from linbench.backends.extended import add_up, multiply, two_sum
+from linbench.backends.numerics.double_double import add_up, multiply, two_sum
 from linbench.backends.solvers.moments import refuse_non_finite
 
 # Beyond this, a power's low half leaves float64's range.

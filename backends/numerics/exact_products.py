@@ -9,7 +9,7 @@ import math
 from typing import Any
 
 from linbench.backends.data import Native, Pair
-from linbench.backends.extended import add_up
+from linbench.backends.numerics.double_double import add_up
 
 
 def _ceiling(xp: Any, magnitude: Native) -> Native:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from linbench.backends.solvers import rules
-from linbench.backends.solvers.state import Run, State, measured, moved
+from linbench.backends.solvers.iterative import rules
+from linbench.backends.solvers.iterative.state import Run, State, measured, moved
 
 
 def evaluate_rows(run: Run, state: State) -> State:

@@ -8,13 +8,13 @@ import numpy as np
 
 from linbench.backends.data import Array
 from linbench.backends.solvers import units
-from linbench.backends.solvers.factors import DOUBLE, Factor, factors
+from linbench.backends.solvers.direct.factors import DOUBLE, Factor, factors
+from linbench.backends.solvers.direct.minimum_norm import Shortener
+from linbench.backends.solvers.direct.refinement import SAFETY, refine
 from linbench.backends.solvers.moments import Moments
-from linbench.backends.solvers.refinement import SAFETY, refine
 from linbench.backends.solvers.settings import Settings
-from linbench.backends.solvers.shortest import Shortener
+from linbench.backends.solvers.source import Source
 from linbench.backends.solvers.units import FramedModel
-from linbench.backends.source import Source
 
 # The relative error allowed in each coefficient. On few rows, more passes cost next to nothing.
 _GOALS = {"float64": 5e-12, "float32": 1e-4}

@@ -6,10 +6,11 @@ import numpy as np
 import torch
 import triton
 
-from linbench.backends import triton_gradient, triton_gram
 from linbench.backends.data import Array, Data, Design, Frame, Layout, Native, Pair
-from linbench.backends.torch_backend import TorchBackend
-from linbench.backends.triton_gradient import Tiles
+from linbench.backends.torch_backend import triton_gradient, triton_gram
+from linbench.backends.torch_backend.backend import TorchBackend
+from linbench.backends.torch_backend.triton_gradient import Tiles
+from linbench.backends.traits import TRITON
 
 # Triton settles this for each kernel as it is defined, so a later change must not count.
 _INTERPRETED = bool(triton.knobs.runtime.interpret)
@@ -17,6 +18,7 @@ _INTERPRETED = bool(triton.knobs.runtime.interpret)
 
 class TritonBackend(TorchBackend):
     name = "triton"
+    traits = TRITON
 
     def __init__(self, device: str = "cpu") -> None:
         super().__init__(device)

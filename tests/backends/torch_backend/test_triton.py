@@ -16,9 +16,14 @@ if not torch.cuda.is_available():
     os.environ.setdefault("TRITON_INTERPRET", "1")
 pytest.importorskip("triton")
 
-import linbench  # noqa: E402
-from linbench.backends import registry, triton_gradient, triton_gram  # noqa: E402
-from linbench.backends.data import Data, Frame, Layout  # noqa: E402
+import linbench
+from linbench.backends import registry
+from linbench.backends.data import Data, Frame, Layout
+from linbench.backends.solvers.catalog import SOLVERS
+from linbench.backends.torch_backend import (
+    triton_gradient,
+    triton_gram,
+)
 
 interpreted = pytest.mark.skipif(
     os.environ.get("TRITON_INTERPRET") != "1", reason="needs TRITON_INTERPRET=1; see tests/gpu"
@@ -59,7 +64,7 @@ def small_tiles(monkeypatch):
 
 @interpreted
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("solver", registry.SOLVERS)
+@pytest.mark.parametrize("solver", SOLVERS)
 def test_every_solver_converges_as_numpy_does(solver, dtype):
     options = {"sgd": {"batch_size": 40, "tol": 1e-2}, "adam": {"tol": 0.1}}.get(solver, {})
     assert_matches_numpy(*problem(101, 3), solver=solver, dtype=dtype, **options)

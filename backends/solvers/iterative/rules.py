@@ -6,7 +6,7 @@ spares Numba every temporary.
 
 from typing import Any
 
-from linbench.backends.solvers.state import ADAM, MOMENTUM, Run, State
+from linbench.backends.solvers.iterative.state import ADAM, MOMENTUM, Run, State
 
 _ADAM_SECOND = 0.999
 

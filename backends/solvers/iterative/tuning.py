@@ -59,7 +59,7 @@ def derived(
         return fixed(settings, rate)._replace(
             decay=0.0 if batches == 1 else rate * batches * least / 2
         )
-    if settings.sparse:
+    if settings.nonsmooth:
         return Tuning(1 / greatest)
     return Tuning(2 / (greatest + max(least, 0.01 * greatest)))
 
@@ -79,7 +79,7 @@ def first_look(settings: Settings, least: float, greatest: float, batches: int) 
     There is none where the caller says when to stop, or under l1 or a bound, where a run can drift
     at one pace and then end at once.
     """
-    if settings.sparse or (settings.epochs, settings.max_epochs) != (None, None):
+    if settings.nonsmooth or (settings.epochs, settings.max_epochs) != (None, None):
         return None
     expected = _expected_epochs(settings, least, greatest, batches)
     if not expected < _MOST_EPOCHS:

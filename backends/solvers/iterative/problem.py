@@ -7,9 +7,9 @@ import numpy as np
 from linbench.backends import thread_limit
 from linbench.backends.data import Array, Frame, Layout
 from linbench.backends.solvers import units
-from linbench.backends.solvers.factors import RANK_THRESHOLD, centred_triangle, cholesky
+from linbench.backends.solvers.direct.factors import RANK_THRESHOLD, centred_triangle, cholesky
 from linbench.backends.solvers.settings import Settings
-from linbench.backends.source import Source
+from linbench.backends.solvers.source import Source
 
 # Below this share of the largest, the Gram matrix's eigenvalues are mostly its rounding.
 _RESOLVED = 1e-10

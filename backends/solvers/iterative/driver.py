@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from linbench.backends.solvers import rules
-from linbench.backends.solvers.state import (
+from linbench.backends.solvers.iterative import rules
+from linbench.backends.solvers.iterative.state import (
     CONVERGED,
     DIVERGED,
     REACHED_COST,

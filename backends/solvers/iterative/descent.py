@@ -6,13 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from linbench.backends.data import Array, Native
-from linbench.backends.solvers import epochs, tuning
-from linbench.backends.solvers.evidence import Evidence, allowed_error
-from linbench.backends.solvers.optimum import Optimum
-from linbench.backends.solvers.pacing import Progress, Stretches, Watcher
-from linbench.backends.solvers.problem import Problem
-from linbench.backends.solvers.settings import Settings, Snapshot
-from linbench.backends.solvers.state import (
+from linbench.backends.solvers.iterative import epochs, tuning
+from linbench.backends.solvers.iterative.evidence import Evidence, allowed_error
+from linbench.backends.solvers.iterative.optimum import Optimum
+from linbench.backends.solvers.iterative.pacing import Progress, Stretches, Watcher
+from linbench.backends.solvers.iterative.problem import Problem
+from linbench.backends.solvers.iterative.state import (
     ADAM,
     CONVERGED,
     DIVERGED,
@@ -24,8 +23,9 @@ from linbench.backends.solvers.state import (
     State,
     Switches,
 )
+from linbench.backends.solvers.settings import Settings, Snapshot
+from linbench.backends.solvers.source import Source
 from linbench.backends.solvers.units import FramedModel
-from linbench.backends.source import Source
 
 DEFAULT_BATCH_SIZE = 32
 _WALKS = {
@@ -60,14 +60,14 @@ class Descent:
         self.design, batch_size = self._place(source)
         self.batches = -(-problem.moments.rows // batch_size)
         self.least = self.greatest = np.nan
-        if self.coordinates and settings.sparse:
+        if self.coordinates and settings.nonsmooth:
             # Only the non-zero coefficients' curvature counts, and `solve` finds it at the end.
             self.least = self.greatest = problem.steepest or 1.0
         elif curved:
             self.least, self.greatest = problem.curvature(np.ones(problem.size, dtype=bool))
         inverse = self._inverse() if tested and settings.solver == "sgd" else None
         evaluate, epoch, rule = _WALKS[settings.solver]
-        penalised = settings.sparse or settings.l2 > 0
+        penalised = settings.nonsmooth or settings.l2 > 0
         self.method = Method(
             evaluate, epoch, Switches(rule, penalised, tested, inverse is not None)
         )
@@ -219,7 +219,7 @@ class Descent:
             if not self.method.switches.tested or state.status not in (RUNNING, CONVERGED):
                 break
             evidence = self._evidence(state)
-            if settings.sparse:
+            if settings.nonsmooth:
                 found, before = evidence.least_curvature(), least
                 # The coefficients that called for a strict bound may since have gone to zero.
                 if found < least * 0.99 or (found > least * 1.01 and state.status == RUNNING):

@@ -17,9 +17,9 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-from linbench.backends import triton_gradient, triton_gram
 from linbench.backends.data import Data, Design, Frame
-from linbench.backends.triton_backend import TritonBackend
+from linbench.backends.torch_backend import triton_gradient, triton_gram
+from linbench.backends.torch_backend.triton_backend import TritonBackend
 
 PROCESSORS = 132
 DTYPES = torch.float64, torch.float32

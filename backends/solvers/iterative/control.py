@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from linbench.backends.data import Native
-from linbench.backends.solvers.state import Run, State
+from linbench.backends.solvers.iterative.state import Run, State
 
 
 def put(vector: Native, index: Any, value: Any) -> Native:

@@ -12,7 +12,7 @@ from functools import partial
 import torch
 from torch.utils.weak import WeakTensorKeyDictionary
 
-from linbench.backends.solvers.state import RUNNING, Run, State
+from linbench.backends.solvers.iterative.state import RUNNING, Run, State
 
 Step = Callable[[Run, State], State]
 

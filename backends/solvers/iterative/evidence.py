@@ -6,9 +6,9 @@ import numpy as np
 
 from linbench.backends import forks
 from linbench.backends.data import Array
-from linbench.backends.solvers.optimum import Optimum, find_optimum
-from linbench.backends.solvers.problem import Problem
-from linbench.backends.solvers.refinement import SAFETY
+from linbench.backends.solvers.direct.refinement import SAFETY
+from linbench.backends.solvers.iterative.optimum import Optimum, find_optimum
+from linbench.backends.solvers.iterative.problem import Problem
 
 _EPSILON = {name: float(np.finfo(name).eps) for name in ("float32", "float64")}
 

@@ -8,10 +8,11 @@ from typing import Any
 
 import torch
 
-from linbench.backends import torch_loop
 from linbench.backends.array_backend import ArrayBackend
 from linbench.backends.data import Array, Design, Native
-from linbench.backends.solvers.state import Run, State
+from linbench.backends.solvers.iterative.state import Run, State
+from linbench.backends.torch_backend import cuda_graph
+from linbench.backends.traits import TORCH
 
 
 class _FullPrecision:
@@ -61,6 +62,7 @@ if hasattr(os, "register_at_fork"):
 
 class TorchBackend(ArrayBackend):
     name = "torch"
+    traits = TORCH
     xp = torch
 
     def __init__(self, device: str = "cpu") -> None:
@@ -160,5 +162,5 @@ class TorchBackend(ArrayBackend):
         self, going: Callable[..., Any], step: Callable[..., State], run: Run, state: State
     ) -> State:
         if self.resident:
-            return torch_loop.repeat(going, step, run, state)
+            return cuda_graph.repeat(going, step, run, state)
         return super().repeat(going, step, run, state)

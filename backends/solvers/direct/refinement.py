@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from linbench.backends.data import Array
-from linbench.backends.extended import two_sum
+from linbench.backends.numerics.double_double import two_sum
 from linbench.backends.solvers import units
-from linbench.backends.solvers.factors import DOUBLE, Factor
-from linbench.backends.source import Source
+from linbench.backends.solvers.direct.factors import DOUBLE, Factor
+from linbench.backends.solvers.source import Source
 
 # A coefficient under this share of the largest, standardised, is judged against that share.
 _FLOOR = 1e-3

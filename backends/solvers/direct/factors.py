@@ -10,8 +10,8 @@ from scipy.linalg import blas, lapack, qr, solve_triangular
 from linbench.backends import thread_limit
 from linbench.backends.data import Array
 from linbench.backends.solvers.moments import Moments
+from linbench.backends.solvers.source import Source
 from linbench.backends.solvers.units import for_model
-from linbench.backends.source import Source
 
 DOUBLE, SINGLE = 2.0**-53, 2.0**-24
 # A standardised column this close to the span of others is their rounded combination.

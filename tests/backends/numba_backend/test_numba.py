@@ -108,7 +108,7 @@ def test_an_edit_to_shared_code_is_never_served_from_the_disk_cache(tmp_path):
     script = """
 import numpy as np
 from linbench.backends import registry
-from linbench.backends.solvers.refinement import apply_correction
+from linbench.backends.solvers.direct.refinement import apply_correction
 one, two = np.ones(1), np.ones(2)
 print(registry.load("numba").compile(apply_correction)(two, 0 * two, one, 0.0, one, one)[0][1])
 """
@@ -118,7 +118,7 @@ print(registry.load("numba").compile(apply_correction)(two, 0 * two, one, 0.0, o
         return float(subprocess.check_output([sys.executable, "-c", script], env=env))
 
     assert (run(), any((tmp_path / "cache").rglob("apply_correction-*"))) == (0.0, True)
-    callee = tmp_path / "linbench" / "backends" / "extended.py"
+    callee = tmp_path / "linbench" / "backends" / "numerics" / "double_double.py"
     callee.write_text(callee.read_text().replace("total = a + b", "total = a + b + 8"))
     assert run() != 0.0
 

@@ -13,15 +13,15 @@ import numpy as np
 
 from linbench.backends import forks
 from linbench.backends.data import Array
-from linbench.backends.extended import as_pair, decimals
+from linbench.backends.numerics.double_double import as_pair, decimals
 from linbench.backends.solvers import units
-from linbench.backends.solvers.active_set import ActiveSet, Curvature, Gram, Limits, Root
-from linbench.backends.solvers.factors import DOUBLE, RANK_THRESHOLD, centred_triangle
+from linbench.backends.solvers.direct.factors import DOUBLE, RANK_THRESHOLD, centred_triangle
+from linbench.backends.solvers.direct.refinement import SAFETY
+from linbench.backends.solvers.iterative.active_set import ActiveSet, Curvature, Gram, Limits, Root
 from linbench.backends.solvers.moments import Moments
-from linbench.backends.solvers.refinement import SAFETY
 from linbench.backends.solvers.settings import Settings
+from linbench.backends.solvers.source import Source
 from linbench.backends.solvers.units import FramedModel
-from linbench.backends.source import Source
 
 _DIGITS = 40
 # Below this, a Gram matrix's rounding would slow the rounds.
@@ -148,7 +148,7 @@ class _Search:
         numbers = roundoff, noise, resolution, self.spread
         limits = Limits(self.length, *map(self._working, map(Decimal, numbers)))
         slopes = self._working(gradient + self.l1), self._working(gradient - self.l1)
-        kinds = self.settings.sparse, self.settings.positive
+        kinds = self.settings.nonsmooth, self.settings.positive
         found = ActiveSet(curvature, limits, self._working(self.theta), slopes, *kinds)
         ended = found.minimise()
         moved = self.theta + decimals(found.step)

@@ -4,11 +4,11 @@ import numpy as np
 from scipy.linalg import qr, solve_triangular
 
 from linbench.backends.data import Array
-from linbench.backends.extended import two_sum
+from linbench.backends.numerics.double_double import two_sum
 from linbench.backends.solvers import units
-from linbench.backends.solvers.factors import DOUBLE, Dependence, Factor
-from linbench.backends.solvers.refinement import SAFETY, Refined, refine
-from linbench.backends.source import Source
+from linbench.backends.solvers.direct.factors import DOUBLE, Dependence, Factor
+from linbench.backends.solvers.direct.refinement import SAFETY, Refined, refine
+from linbench.backends.solvers.source import Source
 
 # Columns whose sizes, or whose means and spreads, differ by more than this many bits magnify the
 # rounding in their dependence. It is then refined, at a few passes for each dependent column.

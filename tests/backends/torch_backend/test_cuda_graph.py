@@ -12,11 +12,13 @@ torch = pytest.importorskip("torch")
 if not torch.cuda.is_available():
     os.environ.setdefault("TRITON_INTERPRET", "1")
 
-from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes  # noqa: E402
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
-import linbench  # noqa: E402
-from linbench.backends import registry, torch_backend, torch_loop  # noqa: E402
-from linbench.model.fitting import prepare  # noqa: E402
+import linbench
+from linbench.backends import registry
+from linbench.backends.torch_backend import backend as torch_backend
+from linbench.backends.torch_backend import cuda_graph
+from linbench.model.fitting import prepare
 
 aten = torch.ops.aten
 SOLVERS = ["gd", "sgd", "momentum", "adam", "cd", "cd-gram"]
@@ -100,8 +102,8 @@ def go_resident(monkeypatch):
             return tapes[-1].record(step)
 
         monkeypatch.setattr(registry, "load", lambda *_: backend)
-        monkeypatch.setattr(torch_loop, "_capturable", lambda *_: graphs)
-        monkeypatch.setattr(torch_loop, "_captured", captured)
+        monkeypatch.setattr(cuda_graph, "_capturable", lambda *_: graphs)
+        monkeypatch.setattr(cuda_graph, "_captured", captured)
         if name == "triton":
             record_launches(monkeypatch)
         return tapes
@@ -227,7 +229,7 @@ def test_the_loops_memory_goes_with_the_fit(go_resident, rows):
     go_resident("torch", graphs=False)
     prepared = prepare(*rows, solver="cd", backend="torch")
     prepared.solve()
-    (loop,) = map(weakref.ref, torch_loop._this_thread.loop.values())
+    (loop,) = map(weakref.ref, cuda_graph._this_thread.loop.values())
     del prepared
     gc.collect()
     assert loop() is None

@@ -6,10 +6,10 @@ from operator import methodcaller
 from typing import TypeVar
 
 from linbench.backends.data import Array, Frame, Layout, Native, Pair
-from linbench.backends.extended import add_up
+from linbench.backends.numerics.double_double import add_up
+from linbench.backends.numerics.tree_sums import merge_as_tree, stack_triangles
 from linbench.backends.solvers.moments import Moments
-from linbench.backends.source import Source
-from linbench.backends.trees import merge_as_tree, stack_triangles
+from linbench.backends.solvers.source import Source
 
 T = TypeVar("T")
 

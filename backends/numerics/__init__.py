@@ -1,0 +1,1 @@
+"""Arithmetic that loses no digits: double-double, exact products, tree sums and powers."""

@@ -1,0 +1,1 @@
+"""The direct solver: factorisation, refinement, and the minimum-norm answer."""

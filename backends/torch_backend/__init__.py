@@ -1,0 +1,1 @@
+"""PyTorch, its CUDA graph, and the Triton kernels that work on its tensors."""
