@@ -80,6 +80,13 @@ def test_each_file_may_have_its_own_total(write):
     assert slope(*read_folder(write, *files)) == approx(-0.6, rel=1e-12)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_sums_that_agree_by_chance_make_no_total(write, seed):
+    values = np.random.default_rng(seed).normal(size=(90, 40))
+    rows = [",".join([["All", "a", "b"][at % 3], *map(str, row)]) for at, row in enumerate(values)]
+    assert len(read_dataset(write("\n".join(rows))).y) == 90
+
+
 def test_a_category_called_total_is_data(write):
     data = read_dataset(write(lines("cover,x,y/Total,1,5/Partial,1,3/Total,2,6/Partial,2,8")))
     assert (len(data.y), "fitted as data" in data.notes[0]) == (4, True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from linbench.backends.errors import InputError
 from linbench.model.tables.limits import check_size
@@ -85,6 +86,8 @@ def _releasing(parts: Parts) -> Iterator[Table]:
     for part in parts.parts:
         yield part.observations()
         part.kept = None
+    # Arrow would hold on to their memory, which the solver needs next.
+    pa.default_memory_pool().release_unused()
 
 
 def _no_complete_row(parts: Parts, plan: Plan) -> InputError:

@@ -21,6 +21,7 @@ from linbench.model.tables.text import to_utf8
 GZIP, ZIP, PARQUET = b"\x1f\x8b", b"PK\x03\x04", b"PAR1\x15"
 # Each part of a gzip file is reached by unpacking all that comes before it.
 MAX_GZIP_BYTES = 500_000_000
+_HEAD_BYTES = 4096
 _UNSUPPORTED = {
     b"\xd0\xcf\x11\xe0": "an xls or password-protected workbook; save it as xlsx or CSV",
     b"\xfd7zXZ": "compressed with xz; unpack it, or use gzip",
@@ -103,7 +104,7 @@ def read_tables(path: str, reading: Reading) -> Iterator[Table]:
     source, whole = file.source, reading.part_bytes is None
     may_stream = file.content is None and not reading.verbatim
     with file.unpacked() as stream:
-        head, packed = stream.read(16), isinstance(stream, gzip.GzipFile)
+        head, packed = stream.read(_HEAD_BYTES), isinstance(stream, gzip.GzipFile)
         if packed and not whole:
             _check_gzip_size(stream, source)
     for signature, problem in _UNSUPPORTED.items():
@@ -121,7 +122,9 @@ def read_tables(path: str, reading: Reading) -> Iterator[Table]:
     elif head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         opener = _File(source, file.decoded().read()).unpacked if whole else file.decoded
         yield from text_tables(opener, source, reading)
-    elif whole or head.strip() or len(head) == 16:
+    elif (
+        whole or head.strip() or len(head) == _HEAD_BYTES
+    ):  # Among several files, an empty one is no fault.
         if whole and packed:
             file = _File(source, file.read(may_stream))
         elif whole and file.content is None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,9 +13,8 @@ from linbench.backends.errors import InputError
 from linbench.model.tables.arrays import TEXT, from_texts, pc, text_scalar, to_floats
 from linbench.model.tables.limits import check_size, check_width, size_limit
 from linbench.model.tables.table import Reading, Table, quoted
-from linbench.model.tables.totals import FEW_ROWS
 
-_BATCH_ROWS = 65_536
+_BATCH_ROWS = 2**20
 # Looking at text copies it, so it counts this many times against the limit.
 _TEXT_COPIES = 2
 
@@ -77,99 +76,100 @@ class _Rows:
     rows: int
     rows_before: int
 
-    def _chunks(
-        self, file: pyarrow.parquet.ParquetFile, name: str, batch_rows: int
-    ) -> Iterator[pa.Array]:
-        skip, rows = self.skip, self.rows
-        for batch in file.iter_batches(batch_rows, self.groups, [name], use_threads=False):
+    def __call__(self) -> Table:
+        with _readable(self.source):
+            columns = _Columns(self)
+            index = (columns.schema.pandas_metadata or {}).get("index_columns", [])
+        names, kinds = columns.names, columns.kinds
+        decimals = [at for at, kind in enumerate(kinds) if pa.types.is_decimal(kind)]
+        table = Table(
+            self.source,
+            [" ".join(name.split()) for name in names],
+            self.rows,
+            columns.read,
+            lambda row: f"row {self.rows_before + row + 1}",
+            {at for at, kind in enumerate(kinds) if not _is_number(kind)},
+            self.reading.options.na,
+            frozenset(at for at, name in enumerate(names) if name in [*index, "", "Unnamed: 0"]),
+            # Through text a decimal is rounded correctly.
+            stored={at: to_floats(columns.read(at).cast(pa.float64())) for at in decimals},
+            bounds=columns.bounds,
+        )
+        table.reload = self
+        return table
+
+
+class _Columns:
+    """A string stored once may fill every row, so text is measured before it is spelled out."""
+
+    def __init__(self, rows: _Rows) -> None:
+        self.rows, file = rows, _open(rows.file, rows.source)
+        self.schema = file.schema_arrow
+        self.names, self.kinds = self.schema.names, self.schema.types
+        # What the file says of each column, in each row group.
+        self.leaves: dict[str, list[Any]] = {}
+        for group in map(file.metadata.row_group, rows.groups):
+            for leaf in map(group.column, range(group.num_columns)):
+                self.leaves.setdefault(leaf.path_in_schema, []).append(leaf)
+        self.as_dictionary = {
+            name
+            for name in self.leaves.keys() & self.names
+            if self.leaves[name][0].physical_type == "BYTE_ARRAY"
+            and not any("DELTA" in code for leaf in self.leaves[name] for code in leaf.encodings)
+        }
+        self.file = (
+            _open(rows.file, rows.source, [*self.as_dictionary]) if self.as_dictionary else file
+        )
+        self.texts: dict[int, pa.ChunkedArray] = {}
+        self.text_bytes = 0
+        self.latest: tuple[int, pa.ChunkedArray] | None = None
+
+    def bounds(self, position: int) -> tuple[float, float] | None:
+        known = [leaf.statistics for leaf in self.leaves.get(self.names[position], [])]
+        if not known or not all(one and one.has_min_max for one in known):
+            return None
+        return float(min(one.min for one in known)), float(max(one.max for one in known))
+
+    def read(self, position: int) -> pa.ChunkedArray:
+        name, kind = self.names[position], self.kinds[position]
+        with _readable(self.rows.source):
+            if not _is_number(kind):
+                if position not in self.texts:
+                    self.texts[position] = pa.chunked_array(list(self._text(name, kind)), TEXT)
+                return self.texts[position]
+            if not self.latest or self.latest[0] != position:
+                self.latest = (
+                    position,
+                    pa.chunked_array(list(self._chunks(name, _BATCH_ROWS)), kind),
+                )
+            return self.latest[1]
+
+    def _chunks(self, name: str, batch_rows: int) -> Iterator[pa.Array]:
+        skip, rows, groups = self.rows.skip, self.rows.rows, self.rows.groups
+        for batch in self.file.iter_batches(batch_rows, groups, [name], False) if rows else ():
             chunk = batch.column(batch.schema.names.index(name))[min(skip, len(batch)) :][:rows]
             skip, rows = max(skip - len(batch), 0), rows - len(chunk)
             yield chunk
             if not rows:
                 break
 
-    def _leaves(self, file: pyarrow.parquet.ParquetFile) -> dict[str, list]:
-        """What the file says of each column, in each row group."""
-        leaves: dict[str, list] = {}
-        for group in map(file.metadata.row_group, self.groups):
-            for leaf in map(group.column, range(group.num_columns)):
-                leaves.setdefault(leaf.path_in_schema, []).append(leaf)
-        return leaves
-
-    def _safe_chunks(
-        self, file: pyarrow.parquet.ParquetFile, name: str, leaves: list
-    ) -> Iterator[pa.Array]:
-        """A string stored once may fill every row, so no chunk is spelled out in full unseen."""
-        if not any("BYTE_ARRAY" in leaf.physical_type for leaf in leaves):
-            return self._chunks(file, name, _BATCH_ROWS)
-        encodings = {encoding for leaf in leaves for encoding in leaf.encodings}
-        flat = all(
-            leaf.path_in_schema == name and leaf.physical_type == "BYTE_ARRAY" for leaf in leaves
-        )
-        if flat and not any("DELTA" in encoding for encoding in encodings):
-            return self._chunks(_open(self.file, self.source, [name]), name, _BATCH_ROWS)
-        longest = max(leaf.total_uncompressed_size for leaf in leaves)
-        return self._chunks(file, name, min(size_limit() // (longest + 1) + 1, _BATCH_ROWS))
-
-    def __call__(self) -> Table:
-        file, verbatim = _open(self.file, self.source), self.reading.verbatim
-        with _readable(self.source):
-            schema, leaves = file.schema_arrow, self._leaves(file)
-            index = (schema.pandas_metadata or {}).get("index_columns", [])
-        names, kinds = schema.names, schema.types
-        decimals = [at for at, kind in enumerate(kinds) if pa.types.is_decimal(kind)]
-        others = [at for at, kind in enumerate(kinds) if not _is_number(kind)]
-        texts, unpacked = dict[int, pa.ChunkedArray](), 0
-
-        def text(position: int) -> pa.ChunkedArray:
-            nonlocal unpacked
-            name, chunks = names[position], []
-            if pa.types.is_nested(kinds[position]) and not verbatim:
-                return pa.chunked_array([pa.repeat(text_scalar("<nested>"), self.rows)])
-            own = [
-                leaf
-                for path in leaves
-                if f"{path}.".startswith(f"{name}.")
-                for leaf in leaves[path]
-            ]
-            for chunk in self._safe_chunks(file, name, own):
-                unpacked += _TEXT_COPIES * _unpacked_bytes(chunk)
-                what = f"{self.source}, with the text in column {quoted(name)} unpacked,"
-                check_size(unpacked, what, self.reading.part_bytes is None and not verbatim)
-                chunks.append(_as_text(chunk, verbatim))
-            return pa.chunked_array(chunks, TEXT)
-
-        @lru_cache(maxsize=1)
-        def column(position: int) -> pa.ChunkedArray:
-            with _readable(self.source):
-                if position not in others:
-                    chunks = self._chunks(file, names[position], 2**20) if self.rows else ()
-                    return pa.chunked_array(list(chunks), kinds[position])
-                if position not in texts:
-                    texts[position] = text(position) if self.rows else pa.chunked_array([], TEXT)
-                return texts[position]
-
-        def bounds(position: int) -> tuple[float, float] | None:
-            known = [leaf.statistics for leaf in leaves.get(names[position], [])]
-            if not known or not all(one and one.has_min_max for one in known):
-                return None
-            return float(min(one.min for one in known)), float(max(one.max for one in known))
-
-        table = Table(
-            self.source,
-            [" ".join(name.split()) for name in names],
-            self.rows,
-            column,
-            lambda row: f"row {self.rows_before + row + 1}",
-            others,
-            self.reading.options.na,
-            frozenset(at for at, name in enumerate(names) if name in [*index, "", "Unnamed: 0"]),
-            # Through text a decimal is rounded correctly.
-            stored={at: to_floats(column(at).cast(pa.float64())) for at in decimals},
-            bounds=bounds if self.rows > FEW_ROWS else None,
-        )
-        table.reload = self
-        return table
+    def _text(self, name: str, kind: pa.DataType) -> Iterator[pa.Array]:
+        source, reading, batch_rows = self.rows.source, self.rows.reading, _BATCH_ROWS
+        if pa.types.is_nested(kind) and not reading.verbatim:
+            yield pa.repeat(text_scalar("<nested>"), self.rows.rows)
+            return
+        if name not in self.as_dictionary and not (
+            pa.types.is_primitive(kind) or pa.types.is_decimal(kind)
+        ):
+            # One value may be as long as all that is stored of its column.
+            leaves = self.leaves.get(name) or [leaf for own in self.leaves.values() for leaf in own]
+            longest = max((leaf.total_uncompressed_size for leaf in leaves), default=0)
+            batch_rows = min(size_limit() // (longest + 1) + 1, batch_rows)
+        for chunk in self._chunks(name, batch_rows):
+            self.text_bytes += _TEXT_COPIES * _unpacked_bytes(chunk)
+            what = f"{source}, with the text in column {quoted(name)} unpacked,"
+            check_size(self.text_bytes, what, reading.part_bytes is None and not reading.verbatim)
+            yield _as_text(chunk, reading.verbatim)
 
 
 def parquet_tables(file: str | bytes, source: str, reading: Reading) -> Iterator[Table]:

@@ -91,7 +91,7 @@ class Parts:
                 roles = totals.find_roles(table)
                 survey.add(table.take(roles == DATA))
                 aside = np.flatnonzero(roles)
-                kept = table if whole and (not self.parts or fits(held // 2)) else None
+                kept = table if whole and (not self.parts or fits(held)) else None
                 self.parts.append(
                     Part(table.reload, table.source, table.rows, aside, roles[aside], kept)
                 )
@@ -117,7 +117,7 @@ class Parts:
                     part.assign(np.where(cleared, DATA, roles))
         quantities = totals.Quantities.of(survey, reading.options)
         observations = self.rows - sum(len(part.aside) for part in self.parts)
-        if total := totals.bare_total(quantities, observations):
+        if total := totals.bare_total(quantities, self.tables(), observations):
             found = [totals.rows_holding(quantities, t, total) for t in self.tables()]
             if sum(rows.sum() for rows in found) == 1:
                 part, rows = next(

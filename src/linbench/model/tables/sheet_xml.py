@@ -8,6 +8,8 @@ import zipfile
 from collections.abc import Iterator
 from xml.etree import ElementTree
 
+import numpy as np
+
 from linbench.backends.errors import InputError
 from linbench.model.tables.limits import check_size
 
@@ -67,9 +69,11 @@ class Archive:
             rows, last = max(rows, *map(int, numbers)), max(last, *letters, key=_column_number)
         what = f"{self.source}, whose cells reach column {last.decode()} and row {rows},"
         check_size(rows * _column_number(last) * _CELL_BYTES, what, in_parts=False)
-        strings = re.split(rb"<(?:\w+:)?si\b", self._read("xl/sharedStrings.xml"))[1:]
-        lengths = dict(enumerate(map(len, strings)))
-        text = sum(lengths.get(int(at), 0) for found in _found(_SHARED, xml) for at in found)
+        strings = self._read("xl/sharedStrings.xml")
+        starts = (found.start() for found in re.finditer(rb"<(?:\w+:)?si\b", strings))
+        lengths, text = np.diff(np.fromiter(starts, np.int64), append=[len(strings)] * 2), 0
+        for shown in _found(_SHARED, xml):
+            text += int(lengths.take(np.fromiter(map(int, shown), np.int64), mode="clip").sum())
         what = f"{self.source}, with its repeated text unpacked,"
         check_size(_STRING_COPIES * text, what, in_parts=False)
         return self._formulas(xml) if re.search(rb"[<:]f[\s>/]", xml) else {}

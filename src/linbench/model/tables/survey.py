@@ -15,7 +15,7 @@ import pyarrow as pa
 from linbench.backends.errors import InputError
 from linbench.model.tables.arrays import matches, pc, select, to_integers
 from linbench.model.tables.dates import DATE
-from linbench.model.tables.spelling import FALSE, TRUE, Readings, is_currency
+from linbench.model.tables.spelling import FALSE, TRUE, Readings, is_currency, missing_values
 from linbench.model.tables.table import Table, quoted
 
 # With more units than this, cells such as "12 Main" are plainly text.
@@ -28,6 +28,11 @@ def _could_be_code(value: float) -> bool:
     """Whether people write this number for "no value": -1, -200, -9.99, 9999."""
     nines = re.fullmatch(r"-?(?:0\.9|9)[9.]+|-9", f"{value:.12g}")
     return bool(nines) or value == -1 or (-1e6 < value <= -99 and value.is_integer())
+
+
+def _is_ordinary(value: float, table: Table) -> bool:
+    named = any(math.isclose(value, code, rel_tol=1e-6) for code in missing_values(table.na))
+    return math.isfinite(value) and not named and not _could_be_code(value)
 
 
 @dataclass
@@ -56,7 +61,9 @@ class Profile:
     @property
     def _worded(self) -> int:
         """How many numbers have a word after them that is not the column's unit."""
-        worded = [n for unit, n in self.units.items() if unit not in "%" and not is_currency(unit)]
+        worded = [
+            n for unit, n in self.units.items() if unit not in ("", "%") and not is_currency(unit)
+        ]
         if len(self.units) > _MOST_UNITS:
             return self.counts["number"]
         return sum(worded) - max(worded, default=0)
@@ -127,8 +134,8 @@ class Profile:
         if position in table.text_columns:
             self._add_text(table, position, table.readings(position))
             return
-        bounds = table.bounds(position) if table.bounds and not table.na else None
-        if bounds and all(math.isfinite(end) and not _could_be_code(end) for end in bounds):
+        bounds = table.bounds(position) if table.bounds else None
+        if bounds and all(_is_ordinary(end, table) for end in bounds):
             count, self.sums = table.rows, dict.fromkeys(".,", math.nan)
             self.low, self.high = min(self.low, bounds[0]), max(self.high, bounds[1])
             values = np.array([bounds[0] or bounds[1]])

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -101,7 +101,7 @@ class Table:
     # Where a row is in the file, such as "line 7".
     locate: Callable[[int], str]
     # The columns held as text. The others are held as numbers.
-    text_columns: Sequence[int]
+    text_columns: Set[int]
     na: Sequence[str]
     # Columns that only number the rows.
     index: frozenset[int] = frozenset()

@@ -77,7 +77,7 @@ def parse_rows(
         columns = _parse(tidied, separator, width + 1, types, threads)
         if columns is None or len(columns.pop()) != len(lines):
             raise InputError(f"{source} cannot be split into rows; check its quotation marks")
-    text_columns = [at for at, column in enumerate(columns) if column.type == TEXT]
+    text_columns = {at for at, column in enumerate(columns) if column.type == TEXT}
     # A text column also keeps its spelling, and its value under each decimal mark.
     spelled = len(data) + 24 * len(starts) * len(text_columns) if text_columns else 0
     table = Table(

@@ -30,7 +30,7 @@ _TOLERANCE, _ROUNDING = 0.01, 1e-9
 # Subtotals at each level of nesting add up to the data once more.
 _MOST_LEVELS = 4
 # In so few rows, looking for a total with no label is no cost.
-FEW_ROWS = 100_000
+_FEW_ROWS = 100_000
 
 
 def _labelled(label: str) -> str:
@@ -40,8 +40,9 @@ def _labelled(label: str) -> str:
 def find_roles(table: Table) -> np.ndarray:
     """What each row claims to be."""
     roles, sentences = np.zeros(table.rows, np.uint8), np.zeros(table.rows, bool)
-    for position in reversed(table.text_columns):
-        cells = table.text(position)
+    for position in sorted(table.text_columns, reverse=True):
+        if not matches(cells := table.text(position), "[^0-9.,+-]").any():
+            continue
         if matches(cells, _labelled("|".join(_LABELS.values()))).any():
             for role, label in _LABELS.items():
                 roles[matches(cells, _labelled(label))] = role
@@ -87,24 +88,29 @@ def summary_roles(
     """The roles whose rows sum up the others, and a note for each Total taken for data."""
     shape = NOTE + 1, len(quantities.marks)
     sums, counts, largest = np.zeros(shape), np.zeros(shape), np.zeros(shape[1])
+    sizes = np.zeros(shape[1])
     first, sure = dict[int, str](), set[int]()
     for table, roles in tables:
         for column, position in enumerate(quantities.marks):
             values = quantities.values(table, position)
             sums[:, column] += np.bincount(roles, np.nan_to_num(values), shape[0])
             counts[:, column] += np.bincount(roles, ~np.isnan(values), shape[0])
+            sizes[column] += np.nansum(abs(values[roles == DATA]))
             largest[column] = np.fmax.reduce(abs(values[roles == DATA]), initial=largest[column])
         for role in (TOTAL, PART_TOTAL):
             totals = table.take(roles == role)
-            for position in totals.text_columns if totals.rows else ():
+            for position in sorted(totals.text_columns) if totals.rows else ():
                 cells = totals.text(position)
                 if (found := matches(cells, _labelled(_LABELS[role]))).any():
                     first.setdefault(role, totals.describe(position, int(found.argmax())))
                 if matches(cells, f"(?i)^{_SURE_TOTAL}").any():
                     sure.add(role)
     with np.errstate(all="ignore"):
-        summaries = _borne_out([[TOTAL], [PART_TOTAL], [TOTAL, PART_TOTAL]], sums, counts)
-        summaries = summaries or _borne_out([[MEAN]], sums, counts)
+        # Where values cancel, their sum is small enough to be met by chance, so it must be
+        # met almost exactly.
+        evidence = sums, counts, _TOLERANCE * (sums[DATA] / sizes) ** 4 + _ROUNDING
+        summaries = _borne_out([[TOTAL], [PART_TOTAL], [TOTAL, PART_TOTAL]], *evidence)
+        summaries = summaries or _borne_out([[MEAN]], *evidence)
         outsized = abs(sums / counts) >= largest
     summaries |= {role for role in first if not counts[role].any()}
     doubtful = sorted(first.keys() - summaries)
@@ -118,7 +124,9 @@ def summary_roles(
     return summaries, [f"{first[role]} {note}" for role in doubtful]
 
 
-def _borne_out(choices: list[list[int]], sums: np.ndarray, counts: np.ndarray) -> set[int]:
+def _borne_out(
+    choices: list[list[int]], sums: np.ndarray, counts: np.ndarray, tolerance: np.ndarray
+) -> set[int]:
     """The choice of roles, and those that go with it, that agrees best with the other rows."""
     best, least = set[int](), 0.0
     # Of choices that agree equally well, the later one wins.
@@ -127,30 +135,33 @@ def _borne_out(choices: list[list[int]], sums: np.ndarray, counts: np.ndarray) -
         total, rows = sums[data].sum(axis=0), counts[data].sum(axis=0)
         stated, times_stated = sums[roles].sum(axis=0), counts[roles].sum(axis=0)
         if roles == [MEAN]:
-            errors = abs(stated * rows / total - 1)[(times_stated == 1) & (rows > 1)]
+            errors, apt = abs(stated * rows / total - 1), (times_stated == 1) & (rows > 1)
         else:
             levels = np.clip(np.rint(stated / total), 1, np.minimum(times_stated, _MOST_LEVELS))
-            errors = abs(stated / total - levels)[
-                (times_stated > 0) & (2 * times_stated <= levels * rows)
-            ]
+            errors = abs(stated / total - levels)
+            apt = (times_stated > 0) & (2 * times_stated <= levels * rows)
         # One column is proof enough of a total, since others may hold rates.
-        needed = len(errors) // 3 if roles == [MEAN] else 0
-        misfit = np.fmin(errors - _TOLERANCE, 0).sum()
-        if (errors < _TOLERANCE).sum() > needed and misfit < least + _ROUNDING:
+        needed = apt.sum() // 3 if roles == [MEAN] else 0
+        agreeing = apt & (errors < tolerance)
+        misfit = (errors - _TOLERANCE)[agreeing].sum()
+        if agreeing.sum() > needed and misfit < least + _ROUNDING:
             best, least = {*roles, *extra}, misfit
     return best
 
 
-def bare_total(quantities: Quantities, rows: int) -> dict[int, float]:
+def bare_total(quantities: Quantities, tables: Iterable[Table], rows: int) -> dict[int, float]:
     """What a totals row with no label would hold, if there may be one: half of each sum."""
     profiles = quantities.survey.profiles
-    halves = {at: profiles[at].sums[mark] / 2 for at, mark in quantities.marks.items()}
     stands_out = any(
-        math.isclose(half, end, rel_tol=_ROUNDING)
-        for at, half in halves.items()
+        math.isclose(profiles[at].sums[mark] / 2, end, rel_tol=_ROUNDING)
+        for at, mark in quantities.marks.items()
         for end in profiles[at].range
     )
-    return halves if rows > 5 and (stands_out or rows <= FEW_ROWS) else {}
+    halves: dict[int, float] = {}
+    for table in tables if rows > 5 and (stands_out or rows <= _FEW_ROWS) else ():
+        for at in quantities.marks:
+            halves[at] = halves.get(at, 0) + float(np.nansum(quantities.values(table, at) / 2))
+    return halves
 
 
 def rows_holding(quantities: Quantities, table: Table, total: dict[int, float]) -> np.ndarray:

@@ -126,7 +126,7 @@ def _sheet_table(rows: list[list[Any]], source: str, reading: Reading) -> tuple[
         len(body),
         columns.__getitem__,
         lambda row: f"row {body[row] + 1}",
-        list(stored),
+        set(stored),
         reading.options.na,
         index_columns(labels, first_filled(sample[layout.start :])),
         stored=stored,
