@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from linbench.bench.check.problem import Floats, Problem
+from linbench.bench.check.problem import Floats, KnownProblem
 
 ROWS = 40
 MANY_ROWS = 30_000
@@ -11,13 +11,13 @@ EVERY_SOLVER = ("direct", "gd", "sgd", "momentum", "adam", "cd", "cd-gram")
 SPARSE_SOLVERS = ("gd", "cd", "cd-gram")
 
 
-def problems() -> list[Problem]:
+def problems() -> list[KnownProblem]:
     return [*_awkward_columns(), *_awkward_arrays(), *_options()]
 
 
-def ordinary() -> Problem:
+def ordinary() -> KnownProblem:
     X, y = _sample()
-    return Problem("ordinary", X, y, "ordinary data", solvers=EVERY_SOLVER)
+    return KnownProblem("ordinary", X, y, "ordinary data", solvers=EVERY_SOLVER)
 
 
 def conditioned(condition: float, rows: int, features: int, seed: int = 0) -> Floats:
@@ -38,28 +38,28 @@ def _target(X: Floats, noise: float = 0.5) -> Floats:
     return 5.0 + X @ SLOPES + np.random.default_rng(2).normal(0.0, noise, len(X))
 
 
-def _awkward_columns() -> list[Problem]:
+def _awkward_columns() -> list[KnownProblem]:
     X, y = _sample()
     correlated, collinear = (conditioned(k, ROWS, 3) + 1.0 for k in (40.0, 1e6))
     duplicated, constant = X[:, [0, 0, 1]], np.c_[X[:, :2], np.full(ROWS, 0.1)]
     return [
         ordinary(),
-        Problem("one feature", X[:, :1], y, "a single feature"),
-        Problem(
+        KnownProblem("one feature", X[:, :1], y, "a single feature"),
+        KnownProblem(
             "offsets",
             X + np.array([1.7e9, 2000.0, -3e6]),
             y,
             "columns far from zero, such as years and timestamps",
             solvers=EVERY_SOLVER,
         ),
-        Problem(
+        KnownProblem(
             "mixed scales",
             X * [1e-8, 1.0, 1e8],
             y,
             "columns of very different sizes",
             solvers=EVERY_SOLVER,
         ),
-        Problem(
+        KnownProblem(
             "extreme scales",
             X * [1e-300, 1.0, 1e300],
             y,
@@ -67,35 +67,37 @@ def _awkward_columns() -> list[Problem]:
             solvers=EVERY_SOLVER,
             for_contenders=False,
         ),
-        Problem(
+        KnownProblem(
             "correlated",
             correlated,
             _target(correlated),
             "correlated columns, on which descent needs many steps",
             solvers=("direct", "gd", "cd-gram"),
         ),
-        Problem("collinear", collinear, _target(collinear, 1e-6), "nearly dependent columns"),
-        Problem("cubic", X[:, :1] + 100.0, y, "powers of one feature", {"degree": 3}),
-        Problem("duplicate", duplicated, y, "a repeated column", solvers=("direct", "gd", "cd")),
-        Problem("constant", constant, y, "a constant column", solvers=EVERY_SOLVER),
-        Problem("wide", X[:5].T, y[:3], "more features than rows"),
+        KnownProblem("collinear", collinear, _target(collinear, 1e-6), "nearly dependent columns"),
+        KnownProblem("cubic", X[:, :1] + 100.0, y, "powers of one feature", {"degree": 3}),
+        KnownProblem(
+            "duplicate", duplicated, y, "a repeated column", solvers=("direct", "gd", "cd")
+        ),
+        KnownProblem("constant", constant, y, "a constant column", solvers=EVERY_SOLVER),
+        KnownProblem("wide", X[:5].T, y[:3], "more features than rows"),
     ]
 
 
-def _awkward_arrays() -> list[Problem]:
+def _awkward_arrays() -> list[KnownProblem]:
     X, y = _sample()
     whole = np.round(X * 1e5)
     tall = _sample(MANY_ROWS)[0] * [10.0, 5.0, 3.0] + 100.0
     return [
-        Problem(
+        KnownProblem(
             "int32",
             whole.astype(np.int32),
             np.round(_target(whole, 1e4)).astype(np.int32),
             "integers whose products overflow 32 bits",
         ),
-        Problem("y as a column", X, y[:, None], "y of shape (rows, 1)", for_contenders=False),
-        Problem("many rows", tall, _target(tall), "many rows", solvers=("direct", "gd")),
-        Problem(
+        KnownProblem("y as a column", X, y[:, None], "y of shape (rows, 1)", for_contenders=False),
+        KnownProblem("many rows", tall, _target(tall), "many rows", solvers=("direct", "gd")),
+        KnownProblem(
             "float32 input",
             tall.astype(np.float32),
             _target(tall).astype(np.float32),
@@ -104,12 +106,12 @@ def _awkward_arrays() -> list[Problem]:
     ]
 
 
-def _options() -> list[Problem]:
+def _options() -> list[KnownProblem]:
     X, y = _sample()
     weights = np.random.default_rng(3).uniform(0.0, 4.0, ROWS)
 
-    def having(name: str, kind: str, solvers: tuple[str, ...], **options: object) -> Problem:
-        return Problem(name, X, y, kind, options, solvers, for_contenders=False)
+    def having(name: str, kind: str, solvers: tuple[str, ...], **options: object) -> KnownProblem:
+        return KnownProblem(name, X, y, kind, options, solvers, for_contenders=False)
 
     return [
         having("no intercept", "intercept=False", ("direct",), intercept=False),

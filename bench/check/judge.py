@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linbench.bench.check.problem import Floats, Problem, root_mean_square
+from linbench.bench.check.problem import Floats, KnownProblem, root_mean_square
 
 MOST_DIGITS = 15.0
 EXACT_DIGITS = 11.0
@@ -27,12 +27,12 @@ def digits_of(error: float) -> float:
     return max(0.0, -float(np.log10(max(error, 10**-MOST_DIGITS)))) if error < 1 else 0.0
 
 
-def correct_digits(problem: Problem, theta: Floats) -> float:
+def correct_digits(problem: KnownProblem, theta: Floats) -> float:
     """Correct digits in the worst coefficient, against the certified answer if there is one."""
     return digits_of(_relative_errors(problem, theta).max())
 
 
-def to_all_digits(problem: Problem, theta: Floats) -> Verdict:
+def to_all_digits(problem: KnownProblem, theta: Floats) -> Verdict:
     """The verdict by the bar of linbench's direct solver, which conditioning does not lower."""
     if fault := _malformed(problem, theta):
         return Verdict(None, fault)
@@ -45,7 +45,9 @@ def to_all_digits(problem: Problem, theta: Floats) -> Verdict:
     return Verdict(digits, f"{_worst(problem, theta)}; {needed:g} correct digits are needed")
 
 
-def to_tolerance(problem: Problem, theta: Floats, tol: float, dtype: str = "float64") -> Verdict:
+def to_tolerance(
+    problem: KnownProblem, theta: Floats, tol: float, dtype: str = "float64"
+) -> Verdict:
     """The verdict on a solver that aims for a relative error of `tol`, standardised.
 
     The bar drops to what a backward-stable solver can promise in `dtype`. Where many thetas
@@ -70,25 +72,25 @@ def mismatch(index: int, theta: Floats, right: Floats, intercept: bool = True) -
     return f"{name} is {theta[index]:.15g}, not {right[index]:.15g}"
 
 
-def _malformed(problem: Problem, theta: Floats) -> str:
+def _malformed(problem: KnownProblem, theta: Floats) -> str:
     expected = problem.solution.theta.shape
     if theta.shape != expected:
         return f"theta has the shape {theta.shape}, not {expected}"
     return "" if np.isfinite(theta).all() else "theta holds NaN or infinity"
 
 
-def _answer(problem: Problem) -> Floats:
+def _answer(problem: KnownProblem) -> Floats:
     return problem.solution.theta if problem.certified is None else problem.certified
 
 
-def _largest(problem: Problem) -> float:
+def _largest(problem: KnownProblem) -> float:
     """The largest standardised slope, or the size of y if the best fit is flat."""
     slopes = problem.split(problem.solution.theta)[1]
     return float(np.abs(slopes * problem.spreads).max() or np.abs(problem.y).max() or 1.0)
 
 
 @np.errstate(all="ignore")
-def _relative_errors(problem: Problem, theta: Floats) -> Floats:
+def _relative_errors(problem: KnownProblem, theta: Floats) -> Floats:
     answer = _answer(problem)
     # A constant column has no spread; its slope matters as much as its value is large.
     scales = np.where(problem.spreads > 0, problem.spreads, np.abs(problem.means))
@@ -100,19 +102,19 @@ def _relative_errors(problem: Problem, theta: Floats) -> Floats:
     return np.where(theta == answer, 0.0, np.abs(theta - answer) / sizes)
 
 
-def _worst(problem: Problem, theta: Floats) -> str:
+def _worst(problem: KnownProblem, theta: Floats) -> str:
     index = int(_relative_errors(problem, theta).argmax())
     return mismatch(index, theta, _answer(problem), problem.intercept)
 
 
-def _size(problem: Problem) -> float:
+def _size(problem: KnownProblem) -> float:
     """The length of the standardised slopes."""
     slopes = problem.split(problem.solution.theta)[1]
     return float(np.hypot.reduce(slopes * problem.spreads, initial=0.0)) or _largest(problem)
 
 
 @np.errstate(all="ignore")
-def _standardised_error(problem: Problem, theta: Floats, eps: float) -> float:
+def _standardised_error(problem: KnownProblem, theta: Floats, eps: float) -> float:
     """The error of the standardised theta, or of the predictions, relative to the slopes."""
     intercept, slopes = problem.split(problem.solution.theta)
     intercept_error, slope_errors = problem.split(theta - problem.solution.theta)
@@ -126,7 +128,7 @@ def _standardised_error(problem: Problem, theta: Floats, eps: float) -> float:
     return float(np.nan_to_num(error, nan=np.inf, posinf=np.inf))
 
 
-def _sensitivity(problem: Problem) -> float:
+def _sensitivity(problem: KnownProblem) -> float:
     """Wedin's bound on how much the slopes magnify a relative change in the standardised data."""
     intercept, slopes = problem.split(problem.solution.theta)
     y = np.ravel(problem.y) - (intercept + problem.means @ slopes)

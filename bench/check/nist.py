@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from linbench.backends.errors import InputError
-from linbench.bench.check.problem import Problem
+from linbench.bench.check.problem import KnownProblem
 
 _PARAMETER = re.compile(r"^\s*B(\d+)\s+(\S+)\s+\S+\s*$", re.MULTILINE)
 _DATA_HEADING = re.compile(r"^Data:\s+y\s+x.*$", re.MULTILINE)
@@ -14,7 +14,7 @@ _OBSERVATIONS = re.compile(r"(\d+) Observations")
 _PARAMETERS = re.compile(r"(\d+) Parameters?")
 
 
-def read_folder(folder: Path) -> list[Problem]:
+def read_folder(folder: Path) -> list[KnownProblem]:
     if not folder.is_dir():
         raise InputError(f"--nist needs a folder, and {folder} is not one")
     paths = sorted(path for path in folder.iterdir() if path.suffix.lower() == ".dat")
@@ -23,14 +23,14 @@ def read_folder(folder: Path) -> list[Problem]:
     return [read(path) for path in paths]
 
 
-def read(path: Path) -> Problem:
+def read(path: Path) -> KnownProblem:
     try:
         return _parse(path.stem, path.read_text(encoding="latin-1"))
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read {path} as a NIST linear regression: {error}") from None
 
 
-def _parse(name: str, text: str) -> Problem:
+def _parse(name: str, text: str) -> KnownProblem:
     heading = _DATA_HEADING.search(text)
     certified = {int(index): float(value) for index, value in _PARAMETER.findall(text)}
     if heading is None or not certified:
@@ -50,7 +50,7 @@ def _parse(name: str, text: str) -> Problem:
     options: dict[str, int] = {} if 0 in certified else {"intercept": False}
     if slopes > predictors:
         options["degree"] = slopes
-    return Problem(
+    return KnownProblem(
         f"NIST {name}", data[:, 1:], data[:, 0], f"NIST's {name}", options, certified=theta
     )
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from linbench.bench.check import exact
+from linbench.bench.oracle import exact
 
 Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class KnownProblem:
     name: str
     X: NDArray[Any]
     y: NDArray[Any]
@@ -32,7 +32,7 @@ class Problem:
         return self.options.get("intercept", True)
 
     @cached_property
-    def solution(self) -> exact.Solution:
+    def solution(self) -> exact.ExactAnswer:
         model = {name: value for name, value in self.options.items() if name != "dtype"}
         return exact.solve(self.X, self.y, **model)
 
@@ -71,7 +71,7 @@ class Problem:
         """The intercept, zero where the model has none, and the slopes."""
         return (theta[0], theta[1:]) if self.intercept else (0.0, theta)
 
-    def without_options(self) -> "Problem":
+    def without_options(self) -> "KnownProblem":
         """The problem as a plain `fit(X, y)` can take it: powers as columns, and an intercept."""
         X = self.columns if "degree" in self.options else self.X
         if self.intercept:

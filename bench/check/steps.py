@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from linbench.bench import textbook
 from linbench.bench.check import judge
-from linbench.bench.check.problem import Floats, Problem
+from linbench.bench.check.problem import Floats, KnownProblem
+from linbench.bench.oracle import textbook
 
 NAME = "steps"
 STEPS = 50
@@ -25,7 +25,7 @@ def options(solver: str) -> dict[str, Any]:
 
 
 def compare(
-    problem: Problem, solver: str, history: Sequence[Floats]
+    problem: KnownProblem, solver: str, history: Sequence[Floats]
 ) -> tuple[judge.Verdict, int | None]:
     """The verdict on a history that begins at step 0, and its first wrong step, if any."""
     expected = textbook.iterates(problem.X, problem.y, solver, RATE, STEPS, start=START)

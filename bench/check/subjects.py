@@ -9,10 +9,10 @@ import numpy as np
 
 from linbench.backends import registry
 from linbench.backends.errors import InputError
-from linbench.bench import contenders, peers
 from linbench.bench.check.problem import Floats
-from linbench.bench.settings import require_known
-from linbench.bench.timing import Abilities, abilities
+from linbench.bench.entrants import contenders, peers
+from linbench.bench.run.settings import require_known
+from linbench.bench.run.timer import Abilities, abilities
 
 # Backends that run only when named, by kind of device.
 _NOT_BY_DEFAULT = {"cpu": {"dask", "triton"}, "cuda": {"python", "numpy", "numba", "dask"}}

@@ -7,13 +7,13 @@ from multiprocessing.pool import ThreadPool
 from typing import Any, NamedTuple
 
 from linbench.backends.errors import InputError
-from linbench.bench import textbook
 from linbench.bench.check import built_in, judge, steps, subjects
 from linbench.bench.check.judge import Verdict
-from linbench.bench.check.problem import Problem
+from linbench.bench.check.problem import KnownProblem
 from linbench.bench.check.subjects import Answer, Subject
-from linbench.bench.timing import Abilities
-from linbench.bench.worker import START_SECONDS, Raised, TimedOut, Worker, WorkerError
+from linbench.bench.oracle import textbook
+from linbench.bench.run.timer import Abilities
+from linbench.bench.run.worker import START_SECONDS, Raised, TimedOut, Worker, WorkerError
 
 # The solver of a peer or contender, which has just the one.
 OWN = "own"
@@ -23,7 +23,7 @@ BACKEND_SECONDS = 300.0
 MOST_TIMEOUTS = 2
 
 
-class Outcome(NamedTuple):
+class ProblemResult(NamedTuple):
     solver: str
     problem: str
     kind: str
@@ -36,7 +36,7 @@ class Findings:
     """All that the check learnt about one subject."""
 
     subject: Subject
-    outcomes: list[Outcome] = field(default_factory=list)
+    outcomes: list[ProblemResult] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     load_fault: str = ""
 
@@ -47,7 +47,7 @@ class Findings:
 
 def run(
     chosen: list[Subject],
-    problems: list[Problem],
+    problems: list[KnownProblem],
     solvers: list[str],
     timeout: float | None = None,
     on_done: Callable[[Findings], None] = lambda findings: None,
@@ -72,7 +72,7 @@ class _Examination:
         self.timeouts = 0
         self.workers: list[Worker] = []
 
-    def run(self, problems: list[Problem], solvers: list[str]) -> Findings:
+    def run(self, problems: list[KnownProblem], solvers: list[str]) -> Findings:
         try:
             abilities = self._start()
             if self.is_backend:
@@ -106,8 +106,8 @@ class _Examination:
             raise InputError(error.message)
 
     def _backend(
-        self, problems: list[Problem], solvers: list[str], abilities: Abilities
-    ) -> Iterator[Outcome]:
+        self, problems: list[KnownProblem], solvers: list[str], abilities: Abilities
+    ) -> Iterator[ProblemResult]:
         for solver in solvers:
             if solver not in abilities.solvers:
                 self.findings.notes.append(f"has no solver {solver}")
@@ -119,29 +119,31 @@ class _Examination:
                 if suited and problem.options.get("dtype", "float64") in abilities.dtypes:
                     yield self._solve(problem, solver, {**problem.options, "solver": solver})
 
-    def _function(self, problems: list[Problem]) -> Iterator[Outcome]:
+    def _function(self, problems: list[KnownProblem]) -> Iterator[ProblemResult]:
         for problem in problems:
             if problem.for_contenders:
                 yield self._solve(problem.without_options(), OWN, {})
 
-    def _solve(self, problem: Problem, solver: str, options: dict[str, Any]) -> Outcome:
+    def _solve(self, problem: KnownProblem, solver: str, options: dict[str, Any]) -> ProblemResult:
         answer = self._attempt(problem, options)
         if isinstance(answer, str):
-            return Outcome(solver, problem.name, problem.kind, Verdict(None, answer))
+            return ProblemResult(solver, problem.name, problem.kind, Verdict(None, answer))
         verdict = _judge(problem, solver, answer)
         if answer.changed_input:
             faults = ["it changed its input", verdict.fault]
             verdict = verdict._replace(fault=", and ".join(filter(None, faults)))
-        return Outcome(solver, problem.name, problem.kind, verdict)
+        return ProblemResult(solver, problem.name, problem.kind, verdict)
 
-    def _steps(self, solver: str) -> Outcome:
+    def _steps(self, solver: str) -> ProblemResult:
         problem, kind = built_in.ordinary(), "steps at a fixed rate"
         answer = self._attempt(problem, steps.options(solver))
         if isinstance(answer, str):
-            return Outcome(solver, steps.NAME, kind, Verdict(None, answer))
-        return Outcome(solver, steps.NAME, kind, *steps.compare(problem, solver, answer.history))
+            return ProblemResult(solver, steps.NAME, kind, Verdict(None, answer))
+        return ProblemResult(
+            solver, steps.NAME, kind, *steps.compare(problem, solver, answer.history)
+        )
 
-    def _attempt(self, problem: Problem, options: dict[str, Any]) -> Answer | str:
+    def _attempt(self, problem: KnownProblem, options: dict[str, Any]) -> Answer | str:
         """The subject's answer, or why it gave none."""
         if not self.workers[-1].alive:
             self._start()
@@ -156,7 +158,7 @@ class _Examination:
             return str(error)
 
 
-def _judge(problem: Problem, solver: str, answer: Answer) -> Verdict:
+def _judge(problem: KnownProblem, solver: str, answer: Answer) -> Verdict:
     if solver in ("auto", "direct") and "direct" in problem.solvers:
         return judge.to_all_digits(problem, answer.theta)
     # A function that is handed float32 may fairly compute in it.

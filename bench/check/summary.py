@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from linbench.bench.check import steps
 from linbench.bench.check.judge import Verdict
-from linbench.bench.check.suite import OWN, Findings, Outcome
-from linbench.bench.report.tables import Table
+from linbench.bench.check.suite import OWN, Findings, ProblemResult
+from linbench.bench.report.tables import TextTable
 
 LEGEND = (
     "Correct digits in the worst coefficient. ! marks a fault, and - a problem not tried. "
@@ -14,7 +14,7 @@ LEGEND = (
 )
 
 
-def tables(everyone: list[Findings], solvers: list[str]) -> list[Table]:
+def tables(everyone: list[Findings], solvers: list[str]) -> list[TextTable]:
     """One table for each solver. Peers and contenders stand beside the direct one."""
     direct = next((solver for solver in solvers if solver in ("auto", "direct")), OWN)
     cells: dict[str, dict[str, dict[str, str]]] = defaultdict(dict)
@@ -30,11 +30,11 @@ def tables(everyone: list[Findings], solvers: list[str]) -> list[Table]:
     ]
 
 
-def _table(corner: str, columns: dict[str, dict[str, str]]) -> Table:
+def _table(corner: str, columns: dict[str, dict[str, str]]) -> TextTable:
     fullest_first = sorted(columns.values(), key=len, reverse=True)
     problems = dict.fromkeys(problem for column in fullest_first for problem in column)
     rows = [[name, *(column.get(name, "-") for column in columns.values())] for name in problems]
-    return Table("", [corner, *columns], rows)
+    return TextTable("", [corner, *columns], rows)
 
 
 def _cell(verdict: Verdict) -> str:
@@ -50,7 +50,7 @@ def faults(findings: Findings, everyone: list[Findings]) -> Iterator[str]:
     name = findings.subject.name
     if findings.load_fault:
         yield f"{name} could not be loaded: {findings.load_fault}"
-    alike: dict[tuple[str, str], list[Outcome]] = defaultdict(list)
+    alike: dict[tuple[str, str], list[ProblemResult]] = defaultdict(list)
     for outcome in findings.outcomes:
         if outcome.verdict.fault:
             # A solver that is never right has one fault, whose plainest case says the most.
@@ -70,7 +70,7 @@ def faults(findings: Findings, everyone: list[Findings]) -> Iterator[str]:
             yield f"{who} fails on {'; '.join(outcome.kind for outcome in outcomes)}: {fault}"
 
 
-def _solved(findings: Findings, solver: str) -> list[Outcome]:
+def _solved(findings: Findings, solver: str) -> list[ProblemResult]:
     return [one for one in findings.outcomes if one.solver == solver and one.problem != steps.NAME]
 
 

@@ -3,12 +3,12 @@
 from collections import Counter
 from statistics import geometric_mean
 
-from linbench.bench.compare import FAILURES, Change, Comparison
-from linbench.bench.report.tables import Best, Table
-from linbench.bench.report.words import MODES, Names, count, duration, listing, size_of
+from linbench.bench.analysis.compare import FAILURES, Change, Comparison
+from linbench.bench.report.formatting import MODES, Names, count, duration, listing, size_of
+from linbench.bench.report.tables import Best, TextTable
 
 
-def table(comparison: Comparison) -> Table:
+def table(comparison: Comparison) -> TextTable:
     """Every cell, with the failures last, where a terminal leaves them in sight."""
     cells = [change.cell for change in comparison.changes]
     name = Names(cells)
@@ -27,7 +27,7 @@ def table(comparison: Comparison) -> Table:
             ]
         )
     header = ["implementation", "cell", "before", "after", "ratio (95% interval)", "result"]
-    return Table("", header, rows)
+    return TextTable("", header, rows)
 
 
 def _urgency(change: Change) -> tuple[bool, bool]:

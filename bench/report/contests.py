@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple, TypeVar
 
-from linbench.bench.ranking import Place, estimate_of, is_ranked, places
-from linbench.bench.report.words import Size, count, implementation, size_of
-from linbench.bench.session import Cell
+from linbench.bench.analysis.ranking import Place, estimate_of, is_ranked, places
+from linbench.bench.report.formatting import Size, count, implementation, size_of
+from linbench.bench.sessions.record import Cell
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)

@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Iterator
 
-from linbench.bench.ranking import estimate_of
+from linbench.bench.analysis.ranking import estimate_of
 from linbench.bench.report import payback
 from linbench.bench.report.contests import grouped
 from linbench.bench.report.drawing import Painter, row, stacks
-from linbench.bench.report.overlay import Entry, View
-from linbench.bench.report.words import (
+from linbench.bench.report.formatting import (
     MODES,
     duration,
     memory,
     rounded,
 )
-from linbench.bench.session import Cell
+from linbench.bench.report.overlay import Entry, View
+from linbench.bench.sessions.record import Cell
 from linbench.model.charts import Figure
 
 _PARTS = ("import", "transfer", "compile", "solve")

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from itertools import cycle, pairwise
 from typing import Any, NamedTuple
 
+from linbench.bench.report.formatting import duration, rounded
 from linbench.bench.report.overlay import Entry
-from linbench.bench.report.words import duration, rounded
 from linbench.model.charts import PALETTE
 
 Row = dict[str, Any]

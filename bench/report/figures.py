@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-from linbench.bench.ranking import group_of, is_ranked
+from linbench.bench.analysis.ranking import group_of, is_ranked
 from linbench.bench.report import payback
 from linbench.bench.report.contests import grouped, sweeps
 from linbench.bench.report.drawing import Axis, Painter, Row, row
-from linbench.bench.report.overlay import Entry, View
-from linbench.bench.report.words import (
+from linbench.bench.report.formatting import (
     MODES,
     Size,
     digits,
@@ -16,6 +15,7 @@ from linbench.bench.report.words import (
     parallelism,
     times,
 )
+from linbench.bench.report.overlay import Entry, View
 from linbench.model.charts import Figure
 
 _TIME = {"converge": Axis("time to fit", "seconds"), "epochs": Axis("time per epoch", "seconds")}

@@ -3,10 +3,10 @@
 import re
 
 from linbench.bench.report import tables
+from linbench.bench.report.formatting import one_line
 from linbench.bench.report.overlay import views
 from linbench.bench.report.verdict import findings
-from linbench.bench.report.words import one_line
-from linbench.bench.session import Session
+from linbench.bench.sessions.record import Session
 
 # A forge makes links, mentions and emoji of these even when they are escaped; not inside code.
 _AUTOLINKED = re.compile(r"(\S*(?:@|://|www\.|#\d|:\w+:)\S*)", re.IGNORECASE)
@@ -25,7 +25,7 @@ def _code(word: str) -> str:
     return " ".join([fence, re.sub(r"\\*\|", r"\\|", word), fence])
 
 
-def table(content: tables.Table, numbers: bool = False) -> str:
+def table(content: tables.TextTable, numbers: bool = False) -> str:
     def line(values: list[str]) -> str:
         cells = (f"**{text(v)}**" if isinstance(v, tables.Best) else text(v) for v in values)
         return f"| {' | '.join(cells)} |"

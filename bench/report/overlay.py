@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from linbench.bench.ranking import Estimate, estimate_of, is_ranked
+from linbench.bench.analysis.ranking import Estimate, estimate_of, is_ranked
 from linbench.bench.report.contests import grouped, precedence
-from linbench.bench.report.words import Size, implementation, parallelism, size_of
-from linbench.bench.session import Cell, Session, read_session
+from linbench.bench.report.formatting import Size, implementation, parallelism, size_of
+from linbench.bench.sessions.record import Cell, Session, read_session
 
 
 def read_sessions(folders: Iterable[Path]) -> list[Session]:

@@ -10,7 +10,7 @@ from linbench.bench.report.figures import solver_race
 from linbench.bench.report.overlay import View, entries_of, views
 from linbench.bench.report.sections import SECTIONS
 from linbench.bench.report.verdict import CAUTION, findings
-from linbench.bench.session import Session
+from linbench.bench.sessions.record import Session
 from linbench.model import charts
 
 TITLE = "linbench report"

@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from linbench.bench.ranking import estimate_of, is_tie
+from linbench.bench.analysis.ranking import estimate_of, is_tie
 from linbench.bench.report.contests import Contest, grouped
-from linbench.bench.report.words import (
+from linbench.bench.report.formatting import (
     Names,
     Size,
     count,
@@ -17,7 +17,7 @@ from linbench.bench.report.words import (
     size_of,
     times,
 )
-from linbench.bench.session import Cell
+from linbench.bench.sessions.record import Cell
 
 UNITS = ("thread", "worker")
 # Below this, a slow first call is a cold cache and not worth a sentence.

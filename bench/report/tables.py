@@ -4,11 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from linbench.bench.ranking import estimate_of, is_ranked, rank
+from linbench.bench.analysis.ranking import estimate_of, is_ranked, rank
 from linbench.bench.report.contests import contests, grouped
-from linbench.bench.report.overlay import Entry, View, entries_of
-from linbench.bench.report.verdict import headline_contests, leaders
-from linbench.bench.report.words import (
+from linbench.bench.report.formatting import (
     MODES,
     Names,
     duration,
@@ -17,20 +15,22 @@ from linbench.bench.report.words import (
     rounded,
     size_of,
 )
-from linbench.bench.session import FLAGS, Cell, Device, Session
+from linbench.bench.report.overlay import Entry, View, entries_of
+from linbench.bench.report.verdict import headline_contests, leaders
+from linbench.bench.sessions.record import FLAGS, Cell, Device, Session
 
 
 class Best(str):
     """A value that wins or shares its column."""
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     title: str
     header: list[str]
     rows: list[list[str]]
 
 
-def winners(session: Session) -> Iterator[Table]:
+def winners(session: Session) -> Iterator[TextTable]:
     """The fastest at each size, for the whole fits that the verdict speaks of."""
     main = headline_contests(contests(session.cells))
     for contest in [contest for contest in main if contest.mode == "converge"] or main:
@@ -46,10 +46,10 @@ def winners(session: Session) -> Iterator[Table]:
             ]
             fastest = ("tie: " if len(first) > 1 else "") + listing(map(name, first))
             rows.append([str(size), Best(fastest), duration(seconds), [*behind, "–"][0]])
-        yield Table(contest.title, ["size", "fastest", "time", "next"], rows)
+        yield TextTable(contest.title, ["size", "fastest", "time", "next"], rows)
 
 
-def timings(view: View) -> Iterator[Table]:
+def timings(view: View) -> Iterator[TextTable]:
     """Every time of one view: implementations down, sizes across."""
     titles = {"converge": "Time to fit", "epochs": "Time per epoch"}
     for mode, title in titles.items():
@@ -68,7 +68,7 @@ def timings(view: View) -> Iterator[Table]:
         for name, own in _by_name(entries).items():
             texts = {e.size: (Best if id(e.cell) in best else str)(_time(e)) for e in own}
             rows.append([name, *(texts.get(size, "–") for size in sizes)])
-        yield Table(f"{title}: {view.title}", ["", *map(str, sizes)], rows)
+        yield TextTable(f"{title}: {view.title}", ["", *map(str, sizes)], rows)
 
 
 def _by_name(entries: list[Entry]) -> dict[str, list[Entry]]:
@@ -87,7 +87,7 @@ def _time(entry: Entry) -> str:
     return "too fast" if entry.cell.status == "ok" else entry.cell.status
 
 
-def unranked(sessions: list[Session]) -> Table:
+def unranked(sessions: list[Session]) -> TextTable:
     """Every cell without a place and the reason, faults first."""
     left_out = [entry for entry in entries_of(sessions) if not is_ranked(entry.cell)]
     left_out.sort(key=lambda entry: entry.cell.status == "skipped")
@@ -104,20 +104,20 @@ def unranked(sessions: list[Session]) -> Table:
     return _remarks(reasons, sessions)
 
 
-def flagged(sessions: list[Session]) -> Table:
+def flagged(sessions: list[Session]) -> TextTable:
     """Ranked cells about which there is something to know."""
     ranked = [entry for entry in entries_of(sessions) if is_ranked(entry.cell)]
     return _remarks([(e, f, FLAGS.get(f, "")) for e in ranked for f in e.cell.flags], sessions)
 
 
-def _remarks(remarks: list[tuple[Entry, str, str]], sessions: list[Session]) -> Table:
+def _remarks(remarks: list[tuple[Entry, str, str]], sessions: list[Session]) -> TextTable:
     """Cells with the same remark share a row, which still names each of them."""
     names = Names(cell for session in sessions for cell in session.cells + session.pending)
     rows = [
         [*remark, _describe(sorted((entry.cell for entry, *_ in alike), key=size_of), names)]
         for remark, alike in grouped(remarks, lambda r: (r[0].name, *r[1:])).items()
     ]
-    return Table("", ["implementation", "status", "why", "cells"], rows)
+    return TextTable("", ["implementation", "status", "why", "cells"], rows)
 
 
 def _describe(cells: list[Cell], names: Names) -> str:
@@ -145,11 +145,11 @@ def _merged(phrases: list[tuple[str, ...]], at: int) -> list[tuple[str, ...]]:
     ]
 
 
-def machines(sessions: list[Session]) -> Table:
+def machines(sessions: list[Session]) -> TextTable:
     facts = [_facts(session) for session in sessions]
     names = dict.fromkeys(name for known in facts for name in known)
     rows = [[name, *(known.get(name, "–") for known in facts)] for name in names]
-    return Table("", ["session", *(session.name for session in sessions)], rows)
+    return TextTable("", ["session", *(session.name for session in sessions)], rows)
 
 
 def _facts(session: Session) -> dict[str, str]:

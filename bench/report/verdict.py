@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterator
 
-from linbench.bench.ranking import Place, estimate_of, is_ranked
+from linbench.bench.analysis.ranking import Place, estimate_of, is_ranked
 from linbench.bench.report import payback
 from linbench.bench.report.contests import Contest, Sweep, contests, grouped, precedence, sweeps
-from linbench.bench.report.words import (
+from linbench.bench.report.formatting import (
     Names,
     Size,
     count,
@@ -17,7 +17,7 @@ from linbench.bench.report.words import (
     span,
     times,
 )
-from linbench.bench.session import Session
+from linbench.bench.sessions.record import Session
 
 CAUTION = "Take care"
 

@@ -7,7 +7,7 @@ from linbench.backends import forks, late_threads  # noqa: F401
 from linbench.backends.errors import FitError, InputError
 
 if TYPE_CHECKING:
-    from linbench.bench.session import load
+    from linbench.bench.sessions.record import load
     from linbench.model.estimator import LinearRegression
     from linbench.model.fitting import fit
     from linbench.model.folds import hold_out
@@ -43,7 +43,7 @@ _HOMES = {
     "cross_validate": "model.validation",
     "fit": "model.fitting",
     "hold_out": "model.folds",
-    "load": "bench.session",
+    "load": "bench.sessions.record",
     "metrics": "model.scoring",
     "plot": "model.plots",
     "score": "model.scoring",

@@ -4,7 +4,7 @@ import pytest
 import linbench
 from linbench.backends import registry
 from linbench.bench.check import judge
-from linbench.bench.check.problem import Problem
+from linbench.bench.check.problem import KnownProblem
 
 PLACES = ["python", "numpy", "numba", "jax", "torch"]
 # Without a GPU these would add hundreds of skips; the check's own GPU test skips for them all.
@@ -28,7 +28,7 @@ def assert_exact(place):
     """Fits with the default solver, and demands 11 digits of the rational answer."""
 
     def check(X, y, **options):
-        problem = Problem("", np.asarray(X), np.asarray(y), options=options)
+        problem = KnownProblem("", np.asarray(X), np.asarray(y), options=options)
         fit = linbench.fit(X, y, **options, **place)
         assert not judge.to_all_digits(problem, fit.theta).fault
         assert fit.rank == (None if "l2" in options else problem.solution.rank)

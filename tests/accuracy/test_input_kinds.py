@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import linbench
-from linbench.bench.check import exact
+from linbench.bench.oracle import exact
 
 RNG = np.random.default_rng(0)
 X = RNG.integers(0, 100, size=(24, 3)).astype(np.float64)

@@ -5,7 +5,7 @@ import pytest
 from sklearn.linear_model import ElasticNet, Ridge
 
 import linbench
-from linbench.bench.check import exact
+from linbench.bench.oracle import exact
 
 RNG = np.random.default_rng(0)
 X = RNG.normal([0, 5, -2], [1, 3, 0.5], size=(24, 3))

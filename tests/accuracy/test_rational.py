@@ -6,7 +6,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from linbench.bench.check.built_in import conditioned
-from linbench.bench.check.problem import Problem
+from linbench.bench.check.problem import KnownProblem
 
 ROWS = 24
 
@@ -67,7 +67,7 @@ def test_scales(assert_exact, scales, y_scale, condition, intercept):
 def test_all_at_once(assert_exact, seed, log_condition, noise, offsets, exponents):
     X, y = sample(10**log_condition, noise, seed)
     X = (X + offsets) * 10.0**exponents
-    assume(Problem("", X, y).condition < 1e8)
+    assume(KnownProblem("", X, y).condition < 1e8)
     assert_exact(X, y)
 
 

@@ -9,7 +9,7 @@ from sklearn.datasets import load_diabetes
 from sklearn.preprocessing import PolynomialFeatures
 
 import linbench
-from linbench.bench.check import exact
+from linbench.bench.oracle import exact
 
 TOL = 1e-9
 

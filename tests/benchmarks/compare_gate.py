@@ -55,8 +55,8 @@ def run_session(folder, processes, slowed=()):
 
 def gate(before, after):
     """The rows of the cells that fail, and every cell's ratio."""
-    from linbench.bench.compare import compare
-    from linbench.bench.session import read_session
+    from linbench.bench.analysis.compare import compare
+    from linbench.bench.sessions.record import read_session
 
     comparison = compare(read_session(before), read_session(after))
     ratios = " ".join(f"{c.ratio.value:.2f}" if c.ratio else c.outcome for c in comparison.changes)

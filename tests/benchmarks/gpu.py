@@ -22,7 +22,7 @@ import torch
 
 import linbench
 from linbench.backends import registry
-from linbench.bench.settings import parse_size
+from linbench.bench.run.settings import parse_size
 from linbench.model.fitting import prepare
 
 SIZES = "1000x10,1e8x2,2e7x10,4e6x100,4e5x1000"

@@ -6,9 +6,10 @@ import pytest
 
 import linbench
 from linbench.backends import registry
-from linbench.bench import reference, tasks
-from linbench.bench.datasets import Synthetic
-from linbench.bench.settings import CPU_BACKENDS
+from linbench.bench.oracle import reference
+from linbench.bench.run import workloads
+from linbench.bench.run.datasets import Synthetic
+from linbench.bench.run.settings import CPU_BACKENDS
 from linbench.model.fitting import prepare
 
 SIZES = [(100, 2), (10_000, 10), (1_000_000, 10)]
@@ -45,14 +46,14 @@ def measure(benchmark, group, solve, task):
 
 def test_fixed_epochs(benchmark, backend, size):
     data, X, y, answer = problem(size)
-    task = tasks.fixed_work(data, answer, "gd", "float64")
+    task = workloads.fixed_work(data, answer, "gd", "float64")
     solve = prepare(X, y, backend=backend, **task.options).solve
-    measure(benchmark, f"gd, {tasks.EPOCHS} epochs, {size}", solve, task)
+    measure(benchmark, f"gd, {workloads.EPOCHS} epochs, {size}", solve, task)
 
 
 @pytest.mark.parametrize("solver", ["gd", "direct"])
 def test_to_convergence(benchmark, backend, size, solver):
     _, X, y, answer = problem(size)
-    task = tasks.to_convergence(answer, solver, "float64")
+    task = workloads.to_convergence(answer, solver, "float64")
     options = task.options | {"backend": backend}
     measure(benchmark, f"{solver}, converged, {size}", lambda: linbench.fit(X, y, **options), task)

@@ -1,7 +1,7 @@
 import pytest
 
 import linbench
-from linbench.bench.session import read_session
+from linbench.bench.sessions.record import read_session
 
 ONCE = ("--processes", 1, "--no-report", "--out", "s")
 CONTENDERS = """

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 import linbench
-from linbench.bench.session import read_session
+from linbench.bench.sessions.record import read_session
 
 # While the file `hold` exists, this starts a child and hangs in C, holding the interpreter's lock.
 GATED = """

@@ -10,7 +10,7 @@ import linbench
 from linbench.backends.solvers.catalog import SOLVERS
 from linbench.backends.solvers.iterative import pacing
 from linbench.backends.solvers.iterative.pacing import Stretches
-from linbench.bench.check import exact
+from linbench.bench.oracle import exact
 
 random = np.random.default_rng(0)
 X = random.normal([10, -3], [2, 0.5], (40, 2))

@@ -16,7 +16,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import linbench
-from linbench.bench.check import exact
+from linbench.bench.oracle import exact
 from linbench.model.partitions import TASKS_PER_THREAD
 
 distributed = pytest.importorskip("distributed")

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from sklearn.model_selection import KFold
 
 import linbench
-from linbench.bench.check import exact
+from linbench.bench.oracle import exact
 from linbench.model import plots
 from linbench.model.storage import Model, load_model, save_model
 from linbench.model.tables import Feature

@@ -7,8 +7,8 @@ from linbench.backends import registry
 
 def command() -> None:
     """List the backends and peers, with their versions and devices."""
-    from linbench.bench import peers
-    from linbench.cli.columns import aligned
+    from linbench.bench.entrants import peers
+    from linbench.cli.render.columns import aligned
 
     rows = [["backend", "usable", "version", "devices"]]
     remedies = []

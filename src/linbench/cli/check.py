@@ -13,7 +13,7 @@ from linbench.cli.terminal import notice, printable
 
 if TYPE_CHECKING:
     from linbench.bench.check.suite import Findings
-    from linbench.bench.report.tables import Table
+    from linbench.bench.report.tables import TextTable
 
 
 def command(
@@ -54,7 +54,7 @@ def command(
     from linbench.backends.solvers.catalog import SOLVERS
     from linbench.bench.check import built_in, subjects, suite, summary
     from linbench.bench.check.nist import read_folder
-    from linbench.bench.settings import require_device, require_known
+    from linbench.bench.run.settings import require_device, require_known
 
     require_device(device)
     if not generated and not nist:
@@ -111,7 +111,7 @@ def _report(everyone: list["Findings"], solvers: list[str], as_markdown: bool) -
     yield (markdown.text if as_markdown else printable)(summary.conclusion(everyone))
 
 
-def _plain_table(table: "Table") -> Iterator[str]:
+def _plain_table(table: "TextTable") -> Iterator[str]:
     # Marks hang to the right of the numbers, whose decimal points then line up.
     rows = [[printable(row[0]), *map(_with_room_for_marks, row[1:])] for row in table.rows]
     rows.insert(0, [table.header[0], *(f"{printable(name)}  " for name in table.header[1:])])

@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from linbench.bench.compare import THRESHOLD, compare
+from linbench.bench.analysis.compare import THRESHOLD, compare
 from linbench.bench.report import changes, markdown
 from linbench.bench.report.overlay import read_sessions
-from linbench.cli.columns import aligned
+from linbench.cli.render.columns import aligned
 from linbench.cli.terminal import printable
 
 

@@ -11,11 +11,12 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from linbench.bench import folder as folders
-from linbench.bench import machine, runner, settings
-from linbench.bench.plan import make_plan
-from linbench.bench.session import Cell, Session
-from linbench.cli.run_table import print_session
+from linbench.bench.run import runner, settings
+from linbench.bench.run.plan import make_plan
+from linbench.bench.sessions import folder as folders
+from linbench.bench.sessions import machine
+from linbench.bench.sessions.record import Cell, Session
+from linbench.cli.render.session import print_session
 from linbench.cli.terminal import notice, printable
 
 INTERRUPTED = 130

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.linalg import solve_triangular
 
 from linbench.bench.check import built_in, judge, nist
-from linbench.bench.check.problem import Problem
+from linbench.bench.check.problem import KnownProblem
 
 PROBLEMS = built_in.problems()
 each_problem = pytest.mark.parametrize("problem", PROBLEMS, ids=lambda problem: problem.name)
@@ -51,19 +51,19 @@ def test_digits_are_those_of_the_worst_coefficient(index, digits):
 
 def test_a_zero_coefficient_is_judged_against_a_thousandth_of_the_largest():
     X = np.array([[-1.0, -1], [1, -1], [-1, 1], [1, 1]]) * [1, 1e6]
-    problem = Problem("", X, 5 + X[:, 0])
+    problem = KnownProblem("", X, 5 + X[:, 0])
     assert judge.correct_digits(problem, np.array([5, 1, 1e-16])) == pytest.approx(7)
 
 
 def test_a_huge_intercept_hides_no_error_in_a_slope_nor_in_the_height():
     x = 1.7e9 + np.arange(4.0)
-    problem = Problem("", x, np.array([1.0, 3, 5, 7]))
+    problem = KnownProblem("", x, np.array([1.0, 3, 5, 7]))
     assert judge.to_tolerance(problem, np.array([4 - 2.001 * x.mean(), 2.001]), 1e-9).fault
     assert judge.to_tolerance(problem, np.array([-3399999999.01, 2]), 1e-9).fault
 
 
 def test_any_minimiser_passes_by_predictions_but_only_the_least_by_digits():
-    problem = Problem("", np.array([[1.0, 1], [2, 2], [3, 3]]), np.array([3.0, 5, 7]))
+    problem = KnownProblem("", np.array([[1.0, 1], [2, 2], [3, 3]]), np.array([3.0, 5, 7]))
     assert judge.to_tolerance(problem, np.array([1.0, 2, 0]), 1e-9) == (15, "", True)
     assert judge.to_tolerance(problem, np.array([1.0, 2, 0.001]), 1e-9).fault
     assert judge.to_all_digits(problem, np.array([1.0, 2, 0])).fault

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from linbench.bench.session import Cell, Device, Machine, Process, Session, write_session
+from linbench.bench.sessions.record import Cell, Device, Machine, Process, Session, write_session
 
 # Seconds for each call, for each element, to import and to compile.
 COSTS = {

@@ -77,7 +77,7 @@ def test_markdown_holds_the_verdict_the_times_and_the_reasons(saved, typical, tm
 
 @given(st.lists(st.sampled_from([*"a1 \\`*_[]()<>|&~!#@-+.\n", "<b>", "&lt;", "://"])).map("".join))
 def test_any_name_is_one_cell_and_one_bullet_of_plain_markdown(name):
-    table = markdown.table(tables.Table("", ["a", "b"], [[name, "end"]]))
+    table = markdown.table(tables.TextTable("", ["a", "b"], [[name, "end"]]))
     kinds, blocks = rendered(f"{table}\n\n{markdown.bullets([name + 'x'])}")
     assert kinds <= {"text", "code_inline"}
     assert len(blocks) == 5

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from linbench.bench.report.formatting import duration, listing
 from linbench.bench.report.verdict import verdict
-from linbench.bench.report.words import duration, listing
-from linbench.bench.session import Process
+from linbench.bench.sessions.record import Process
 
 
 @pytest.fixture(scope="session")

@@ -15,8 +15,8 @@ import pyarrow.parquet
 from measuring import figure, race, table, times
 
 import linbench
-from linbench.bench import reference
-from linbench.bench.datasets import Synthetic, blocks
+from linbench.bench.oracle import reference
+from linbench.bench.run.datasets import Synthetic, blocks
 from linbench.model.partitions import TASKS_PER_THREAD
 from linbench.model.tables import scan_dataset
 

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from measuring import figure, problem, race, table, times
 
-from linbench.bench import reference
+from linbench.bench.oracle import reference
 
 FIT = """
 import json, sys, pandas

@@ -9,7 +9,8 @@ from measuring import figure, problem, race, shape, summary, table, theta_of, ti
 from sklearn import linear_model
 
 import linbench
-from linbench.bench import peers, reference
+from linbench.bench.entrants import peers
+from linbench.bench.oracle import reference
 from linbench.model.fitting import prepare
 
 SHAPES = [(100, 2), (10**4, 10), (10**7, 2), (2 * 10**6, 10), (2 * 10**5, 100), (2 * 10**4, 1000)]

@@ -5,7 +5,7 @@ from statistics import geometric_mean, median
 
 import numpy as np
 
-from linbench.bench.datasets import Synthetic
+from linbench.bench.run.datasets import Synthetic
 
 # OpenBLAS's threads spin for about 0.1 s after a call, and would slow the next contestant.
 PAUSE_SECONDS = 0.15

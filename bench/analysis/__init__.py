@@ -1,0 +1,1 @@
+"""What follows from the samples: each cell's figures, rankings and comparisons."""

@@ -1,0 +1,106 @@
+"""From raw samples to places: the interval, who is ranked together, and ties."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from statistics import median
+from typing import NamedTuple
+
+from linbench.bench.sessions.record import Cell, Process
+
+CONFIDENCE = 0.95
+# Code layout and memory placement alone move a time by this much, however steady the clock.
+RESOLUTION = 1.03
+
+
+class Estimate(NamedTuple):
+    seconds: float
+    low: float
+    high: float
+
+
+class Group(NamedTuple):
+    """Cells that did the same work to the same accuracy."""
+
+    dataset: str
+    rows: int
+    features: int
+    dtype: str
+    mode: str
+    solver: str  # "" in `converge` mode, where solvers compete with each other
+    accuracy: str
+
+
+class Place(NamedTuple):
+    rank: int  # from 1; tied cells share a rank
+    cell: Cell
+    tied: bool
+
+
+def median_interval(values: Sequence[float]) -> tuple[float, float]:
+    """The distribution-free 95% interval of a median; with under nine values, their range."""
+    ordered, count = sorted(values), len(values)
+    outside, ways = 0, 1
+    while (ways + math.comb(count, outside + 1)) / 2**count <= (1 - CONFIDENCE) / 2:
+        outside += 1
+        ways += math.comb(count, outside)
+    return ordered[outside], ordered[-1 - outside]
+
+
+def round_times(processes: Iterable[Process]) -> list[float]:
+    """Each round's median. Calls within a round are too alike to count as separate evidence."""
+    return [median(calls) for process in processes for calls in process.rounds]
+
+
+def estimate(processes: Sequence[Process]) -> Estimate:
+    """The median of the rounds, and its interval widened to that of the processes' own medians."""
+    times = round_times(processes)
+    by_process = median_interval([median(round_times([one])) for one in processes if one.rounds])
+    low, high = median_interval(times)
+    return Estimate(median(times), min(low, *by_process), max(high, *by_process))
+
+
+def is_ranked(cell: Cell) -> bool:
+    return cell.status == "ok" and cell.seconds is not None and "impossible" not in cell.flags
+
+
+def group_of(cell: Cell) -> Group:
+    solver = cell.solver if cell.mode == "epochs" else ""
+    return Group(
+        cell.dataset, cell.rows, cell.features, cell.dtype, cell.mode, solver, cell.accuracy
+    )
+
+
+def estimate_of(cell: Cell) -> Estimate:
+    """A ranked cell's stored time and interval."""
+    seconds = cell.seconds or 0.0
+    return Estimate(seconds, cell.seconds_low or seconds, cell.seconds_high or seconds)
+
+
+def is_tie(one: Cell, other: Cell) -> bool:
+    """Whether the measurements cannot tell two ranked cells apart."""
+    fast, slow = sorted([estimate_of(one), estimate_of(other)])
+    return slow.low <= fast.high or slow.seconds <= fast.seconds * RESOLUTION
+
+
+def places(cells: Iterable[Cell]) -> list[Place]:
+    """One group's ranked cells, fastest first. Those that share a rank all tie with each other."""
+    tiers: list[list[Cell]] = []
+    for cell in sorted(filter(is_ranked, cells), key=estimate_of):
+        if tiers and all(is_tie(ahead, cell) for ahead in tiers[-1]):
+            tiers[-1].append(cell)
+        else:
+            tiers.append([cell])
+    result: list[Place] = []
+    for tier in tiers:
+        rank = len(result) + 1
+        result += [Place(rank, cell, len(tier) > 1) for cell in tier]
+    return result
+
+
+def rank(cells: Iterable[Cell]) -> dict[Group, list[Place]]:
+    """The places in every group that has a ranked cell."""
+    groups = defaultdict(list)
+    for cell in filter(is_ranked, cells):
+        groups[group_of(cell)].append(cell)
+    return {group: places(members) for group, members in groups.items()}

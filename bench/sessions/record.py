@@ -1,0 +1,261 @@
+"""A session on disk: `session.json`, versioned plain data that opens without numerical libraries.
+
+Version 1 is frozen. A later release may add fields that have defaults; readers ignore fields that
+they do not know. Anything else needs a new version and a reader for this one.
+"""
+
+import json
+import os
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field, fields
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+
+from annotated_types import Interval, Len
+
+from linbench.backends.errors import InputError
+from linbench.model.files import replacing
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT = "linbench-session"
+VERSION = 1
+FILE_NAME = "session.json"
+
+# A cell's flags, and what each tells a reader. Only "impossible" keeps a cell out of the ranking.
+FLAGS = {
+    "impossible": "faster than this machine can read the data: a cached or unfinished result",
+    "noisy": "its rounds differ widely",
+    "predictions": "theta is not unique or not determined here, so predictions were compared",
+    "printed": "wrote to the terminal while it ran",
+}
+_CHOICES = {
+    "mode": ("epochs", "converge"),
+    "kind": ("backend", "peer", "contender"),
+    "dtype": ("float64", "float32"),
+    "status": ("ok", "skipped", "wrong", "diverged", "failed", "timeout"),
+}
+
+# The bounds are far beyond any measurement, and keep ratios and logarithms of these finite.
+Count = Annotated[int, Interval(ge=0, le=10**30)]
+Size = Annotated[int, Interval(ge=1, le=10**18)]
+Amount = Annotated[float, Interval(ge=0, le=1e30)]
+Positive = Annotated[float, Interval(ge=1e-30, le=1e30)]
+Error = Annotated[float, Interval(ge=0, le=sys.float_info.max)]
+
+
+class CellKey(NamedTuple):
+    """What identifies a cell, within a session and between sessions."""
+
+    dataset: str
+    rows: int
+    features: int
+    dtype: str
+    mode: str
+    solver: str
+    backend: str
+    device: str
+    threads: int
+    workers: int | None
+
+
+@dataclass
+class Process:
+    """What one worker process measured of one cell."""
+
+    index: Count  # the pass over the session; processes of one index ran interleaved
+    # The seconds of each warm call, by round.
+    rounds: list[Annotated[list[Positive], Len(1)]] = field(default_factory=list)
+    import_seconds: Amount | None = None
+    transfer_seconds: Amount | None = None  # moving and standardising; `epochs` mode only
+    first_call_seconds: Amount | None = None  # includes any compilation
+    finished: bool = True
+
+
+@dataclass
+class Cell:
+    """One implementation, solver, dtype, dataset and mode. Times are in seconds."""
+
+    dataset: str  # "synthetic", "diabetes" or a file's name
+    rows: Size
+    features: Size
+    backend: str  # a backend, a peer or a contender's function
+    solver: str  # "own" for contenders and for peers other than the stochastic one
+    mode: str  # "epochs" or "converge"
+    kind: str = "backend"  # "backend", "peer" or "contender"
+    dtype: str = "float64"
+    device: str = "cpu"
+    threads: Size = 1
+    workers: Size | None = None  # dask only
+    status: str = "skipped"  # or "ok", "wrong", "diverged", "failed" or "timeout"
+    reason: str = ""
+    flags: list[str] = field(default_factory=list)
+    accuracy: str = ""  # only cells with the same label are ranked together
+    theta_error: Error | None = None  # the worst of all calls; None if there was no finite theta
+    tolerance: Error | None = None
+    epochs: Count | None = None
+    seconds: Positive | None = None  # the median warm call; None unless the status is "ok"
+    seconds_low: Positive | None = None  # with seconds_high, the interval of `ranking.estimate`
+    seconds_high: Positive | None = None
+    import_seconds: Amount | None = None
+    transfer_seconds: Amount | None = None
+    first_call_seconds: Amount | None = None  # in the first process, with caches as they were found
+    peak_bytes: Count | None = None  # the worker's resident memory, with libraries and data
+    baseline_bytes: Count | None = None  # its resident memory just before the cell
+    peak_device_bytes: Count | None = None
+    least_bytes: Count | None = None  # what any implementation must read in one call
+    least_flops: Count | None = None
+    # Points of [seconds, epoch, theta_error].
+    trace: list[Annotated[list[Count | Error], Len(3, 3)]] = field(default_factory=list)
+    processes: list[Process] = field(default_factory=list)
+
+    @property
+    def key(self) -> CellKey:
+        return CellKey(*(getattr(self, name) for name in CellKey._fields))
+
+    @property
+    def samples(self) -> list[float]:
+        """Every warm call's time."""
+        return [time for process in self.processes for calls in process.rounds for time in calls]
+
+    @property
+    def is_fault(self) -> bool:
+        """Whether this cell fails its session. A peer's trouble is shown, but is not ours."""
+        return self.status not in ("ok", "skipped") and self.kind != "peer"
+
+
+@dataclass
+class Device:
+    """A processor and its measured limits."""
+
+    name: str
+    memory_bytes: Count | None = None
+    cache_bytes: Count | None = None
+    read_bytes_per_second: Positive | None = None
+    flops_per_second: dict[str, Positive] = field(default_factory=dict)  # by dtype
+
+
+@dataclass
+class Machine:
+    """The hardware, with nothing that names its owner."""
+
+    system: str
+    cores: Size
+    devices: dict[str, Device]  # "cpu", and each CUDA device under the name its cells use
+
+
+@dataclass
+class Session:
+    created: str  # ISO 8601, UTC
+    machine: Machine
+    versions: dict[str, str] = field(default_factory=dict)
+    commit: str | None = None  # ends in "-dirty" if the source had been edited
+    settings: dict[str, Any] = field(default_factory=dict)  # as in session.toml
+    fingerprints: dict[str, str] = field(default_factory=dict)  # hashes of the code and the data
+    cells: list[Cell] = field(default_factory=list)
+    pending: list[Cell] = field(default_factory=list)  # planned, with nothing measured yet
+    passes: Count = 0  # completed passes, each with fresh worker processes
+    finished: bool = True
+    elapsed_seconds: Amount = 0.0
+    noise: Amount | None = None  # the typical relative spread between a cell's rounds
+    noisy: bool = False  # too noisy to rank on
+    name: str = ""  # the folder's name; not stored
+
+
+def _cell_faults(cell: Cell) -> Iterator[str]:
+    for name, choices in _CHOICES.items():
+        if getattr(cell, name) not in choices:
+            yield f"{name} must be one of {', '.join(choices)}"
+    if cell.status == "ok" and (cell.seconds is None or not cell.samples):
+        yield "it is ok but has no times"
+
+
+def _faults(session: Session) -> Iterator[str]:
+    """What a stored session must satisfy beyond its fields' types."""
+    if "cpu" not in session.machine.devices:
+        yield "machine.devices has no cpu"
+    for position, cell in enumerate(session.cells):
+        yield from (f"cells.{position}: {fault}" for fault in _cell_faults(cell))
+    if len({cell.key for cell in session.cells}) < len(session.cells):
+        yield "a cell is listed twice"
+
+
+@cache
+def _validator() -> Any:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(Session)
+
+
+def _session(data: dict[str, Any], name: str) -> Session:
+    """Raises ValueError, which says what is wrong and where."""
+    from pydantic import ValidationError
+
+    try:
+        session = _validator().validate_python(data | {"name": name, "cells": data.get("cells")})
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise ValueError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+    if fault := next(_faults(session), None):
+        raise ValueError(fault)
+    return session
+
+
+def read_session(folder: str | os.PathLike[str]) -> Session:
+    """The session in `folder`, finished or not."""
+    path = Path(folder)
+    path = path if path.is_file() else path / FILE_NAME
+    if not path.is_file():
+        raise InputError(f"{folder} is not a session: it has no {FILE_NAME}")
+    try:
+        data = json.loads(path.read_bytes())
+        if data["format"] == FORMAT and data["version"] == VERSION:
+            return _session(data, path.resolve().parent.name)
+        found = f"{data['format']} version {data['version']}"
+    except (KeyError, TypeError):
+        raise InputError(
+            f"{path} is damaged or is not a session: it names no format and version"
+        ) from None
+    except (ValueError, RecursionError, OSError) as error:
+        raise InputError(f"{path} is damaged or is not a session: {error}") from None
+    raise InputError(f"{path} is {found}, but this linbench reads {FORMAT} version {VERSION}")
+
+
+def write_session(session: Session, folder: Path) -> None:
+    data = {"format": FORMAT, "version": VERSION} | asdict(session)
+    del data["name"]
+    # One cell a line keeps the file small and its differences readable.
+    text = json.dumps(data, allow_nan=False).replace('{"dataset": ', '\n{"dataset": ')
+    folder.mkdir(parents=True, exist_ok=True)
+    with replacing(folder / FILE_NAME) as file:
+        file.write(f"{text}\n".encode())
+
+
+def _storable(value: Any) -> Any:
+    """pandas takes no text that is not UTF-8, as a file's name may be."""
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value
+
+
+def load(session_folder: str | os.PathLike[str]) -> "pd.DataFrame":
+    """One row per cell. `attrs` holds the machine, versions, commit and the number still to run."""
+    import pandas as pd
+
+    session = read_session(session_folder)
+    names = [item.name for item in fields(Cell) if item.name != "processes"]
+    rows = [
+        [*(_storable(getattr(cell, name)) for name in names), len(cell.processes), cell.samples]
+        for cell in session.cells
+    ]
+    table = pd.DataFrame(rows, columns=[*names, "processes", "samples"])
+    optional = [item.name for item in fields(Cell) if item.default is None]
+    table = table.astype(dict.fromkeys(optional, "float64"))
+    table.attrs = {
+        "machine": asdict(session.machine),
+        "versions": session.versions,
+        "commit": session.commit,
+        "pending": len(session.pending),
+    }
+    return table

@@ -1,0 +1,97 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from linbench.bench.analysis import plausibility, ranking
+from linbench.bench.run import forecast
+from linbench.bench.run.runner import doubts
+from linbench.bench.run.settings import SessionSettings
+from linbench.bench.sessions.record import Cell, Device, Machine, Process, Session
+
+MACHINE = Machine("Linux", 2, {"cpu": Device("chip", 1 << 33, 1 << 23, 1e10, {"float64": 5e10})})
+
+
+def timed(backend, *times, **fields):
+    cell = Cell("synthetic", 1000, 10, backend, "gd", "converge", status="ok", accuracy="1e-08")
+    cell.processes = [Process(0, [[time] for time in times])]
+    cell.seconds, cell.seconds_low, cell.seconds_high = ranking.estimate(cell.processes)
+    return replace(cell, **fields)
+
+
+@pytest.mark.parametrize("count", [6, 10, 15, 40])
+def test_the_interval_covers_the_true_median(count):
+    samples = np.random.default_rng(count).lognormal(size=(2000, count))
+    covered = np.mean([low <= 1 <= high for low, high in map(ranking.median_interval, samples)])
+    assert 0.94 < covered < 0.995
+
+
+@given(st.lists(st.lists(st.floats(1e-6, 1e3), min_size=1, max_size=6), min_size=1, max_size=12))
+def test_the_estimate_lies_in_its_interval(times):
+    seconds, low, high = ranking.estimate([Process(0, [[t] for t in one]) for one in times])
+    assert low <= seconds <= high
+
+
+def test_the_interval_allows_for_a_slower_process():
+    processes = [Process(0, [[1.0]] * 20), Process(1, [[2.0]] * 2)]
+    assert ranking.estimate(processes) == (1, 1, 2)
+
+
+def test_overlapping_or_nearly_equal_times_tie():
+    cells = [
+        timed("a", 1, 1.3),
+        timed("b", 1.2, 1.4),
+        timed("c", 5),
+        timed("d", 5.1),
+        timed("e", 9),
+    ]
+    found = [(rank, cell.backend, tied) for rank, cell, tied in ranking.places(cells[::-1])]
+    assert found == [(1, "a", 1), (1, "b", 1), (3, "c", 1), (3, "d", 1), (5, "e", 0)]
+    assert {key.backend for key in doubts(cells)} == {"a", "b"}
+
+
+def test_a_noisy_leader_does_not_make_a_tie_of_clearly_different_times():
+    cells = [timed("noisy", 1, 1, 20), timed("second", 4), timed("third", 8)]
+    assert [place.rank for place in ranking.places(cells)] == [1, 1, 3]
+
+
+def test_only_right_possible_and_equally_accurate_cells_compete():
+    cells = [
+        timed("right", 2),
+        timed("wrong", 1, status="wrong"),
+        timed("cached", 1, flags=["impossible"]),
+        timed("loose", 1, accuracy="sgd"),
+    ]
+    groups = [[place.cell.backend for place in one] for one in ranking.rank(cells).values()]
+    assert groups == [["right"], ["loose"]]
+
+
+@pytest.mark.parametrize(("seconds", "flags"), [(1e-4, ["impossible"]), (8e-3, [])])
+def test_a_time_shorter_than_one_read_is_flagged(seconds, flags):
+    cell = timed("a", seconds, rows=1_000_000)
+    plausibility.review(cell, MACHINE)
+    assert (cell.flags, cell.least_bytes) == (flags, 88_000_000)
+
+
+@pytest.mark.parametrize(("times", "noisy"), [((1, 1.01, 1.02, 9, 1), False), ((1, 2, 1, 3), True)])
+def test_a_noisy_machine_is_flagged(times, noisy):
+    session = Session("", MACHINE, cells=[timed("a", *times)])
+    plausibility.review_noise(session)
+    assert session.noisy == noisy
+
+
+def test_growing_times_predict_a_skip_but_overhead_does_not():
+    large = timed("torch", 1, rows=10**7)
+    growing = [timed("torch", 0.1, rows=1000), timed("torch", 1, rows=10_000)]
+    overhead = [timed("torch", 0.1, rows=1000), timed("torch", 0.15, rows=10_000)]
+    assert "smaller sizes to take 1,000.0 s" in forecast.reason_to_skip(
+        large, growing, SessionSettings()
+    )
+    assert forecast.reason_to_skip(large, overhead, SessionSettings()) is None
+
+
+def test_pure_python_is_predicted_from_the_epochs_that_others_needed():
+    measured = [timed("python", 0.2, mode="epochs", epochs=20), timed("numpy", 1, epochs=5000)]
+    assert "50.0 s" in forecast.reason_to_skip(timed("python", 1), measured, SessionSettings())
