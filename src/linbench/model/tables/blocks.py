@@ -1,5 +1,6 @@
 """Cuts a text file into blocks of whole rows, so that parsing needs little memory."""
 
+import io
 import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
@@ -56,7 +57,7 @@ def text_tables(opener: Opener, source: str, reading: Reading) -> Iterator[Table
         block_bytes = _block_bytes(len(dialect.labels), len(rest))
         rest, more = b"", True
         while more:
-            fresh = file.read(wanted := max(block_bytes, len(rest)))
+            fresh = file.read(wanted := _to_line_end(file, max(block_bytes, len(rest))))
             data, more = rest + fresh, len(fresh) == wanted
             cut = _after_last_record(data, source, dialect, lines) if more else len(data)
             data, rest = data[:cut], data[cut:]
@@ -75,6 +76,17 @@ def _block_bytes(width: int, head_bytes: int) -> int:
     """Each block costs a little per column, so wide tables get larger ones."""
     wanted = BLOCK_BYTES * (1 + width // 250)
     return min(wanted, max(size_limit() // _SHARE_OF_LIMIT, 2**16) if head_bytes > 2**16 else 2**16)
+
+
+def _to_line_end(file: IO[bytes], size: int) -> int:
+    """A little more than `size`, since a block that ends with a line needs no copying."""
+    if not isinstance(file, io.BufferedReader):
+        return size
+    start = file.tell()
+    file.seek(start + size)
+    size += len(file.readline(2**16))
+    file.seek(start)
+    return size
 
 
 def _after_last_line(data: bytes) -> int:
