@@ -13,7 +13,8 @@ from linbench.backends.data import Array, Data, Design, Frame, Layout, Native, P
 from linbench.backends.numerics.double_double import add_up, two_sum
 from linbench.backends.numerics.exact_products import SlicedMatrix, exact_product
 from linbench.backends.numerics.tree_sums import merge_as_tree, stack_triangles
-from linbench.backends.solvers.iterative.state import Method, Plan, Run, State, moved
+from linbench.backends.ops import Vectors
+from linbench.backends.solvers.iterative.state import Constants, Program, Run, State
 
 # The most multiplications in one block's Gram matrix: Ctrl-C is heard between blocks.
 _BLOCK_PRODUCTS = 2**34
@@ -32,10 +33,12 @@ class ArrayBackend(Backend):
     def scope(self) -> AbstractContextManager[Any]:
         return forks.PutOff()
 
-    def advance(self, method: Method, design: Native, plan: Plan, state: State) -> State:
+    def advance(
+        self, program: Program, design: Native, constants: Constants, state: State
+    ) -> State:
         # From its end forks are allowed again, as the caller's callback comes between stretches.
         with forks.PutOff():
-            return super().advance(method, design, plan, state)
+            return super().advance(program, design, constants, state)
 
     def cast(self, array: Native, dtype: str) -> Native:
         return array.astype(dtype, copy=False)
@@ -234,14 +237,13 @@ class ArrayBackend(Backend):
         residual += step * design.x[column]
         return residual
 
-    def update(self, rule: Callable[..., Any], run: Run, rate: Any, state: State) -> State:
-        plan = run.plan
-        theta, first, second = rule(run, rate, state[:4], (plan.l2, plan.low, plan.high))
-        return moved(state, theta, first, second, state.residual)
+    def update(
+        self, rule: Callable[..., Any], run: Run, numbers: Any, changed: Vectors, read: Vectors
+    ) -> Vectors:
+        return rule(run, numbers, changed, read)
 
-    def total(self, term: Callable[..., Any], run: Run, theta: Native, gradient: Native) -> Any:
-        plan = run.plan
-        return self.scalar(term(run, theta, gradient, (plan.l2, plan.low, plan.high)).sum())
+    def total(self, term: Callable[..., Any], run: Run, read: Vectors) -> Any:
+        return self.scalar(term(run, read).sum())
 
     def dot(self, a: Native, b: Native) -> Any:
         return self.scalar(a @ b)

@@ -3,24 +3,26 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
 from linbench.backends.data import Array, Data, Frame, Layout, Native, Pair, power_of_two_scale
+from linbench.backends.ops import Ops, PlainControl
 from linbench.backends.solvers.catalog import SOLVERS
-from linbench.backends.solvers.iterative import control, driver
-from linbench.backends.solvers.iterative.state import Method, Plan, Run, State
+from linbench.backends.solvers.iterative import driver
+from linbench.backends.solvers.iterative.state import Constants, Program, Run, State
 from linbench.backends.traits import Traits
 
 SAMPLE_ROWS = 64
 
 
-class Backend(ABC):
-    """Moves data, waits for its device, and supplies the kernels that touch the data.
+class Backend(PlainControl, ABC):
+    """Moves data, waits for its device, and makes the passes over the data.
 
     The solvers are not here: `linbench.backends.solvers` holds each once, and calls these
-    methods. A library with numpy-like arrays should subclass `ArrayBackend` instead.
+    methods and those of `ops`. A library with numpy-like arrays should subclass
+    `ArrayBackend` instead.
     """
 
     name: ClassVar[str]
@@ -116,60 +118,25 @@ class Backend(ABC):
 
     @abstractmethod
     def design(self, data: Data, layout: Layout) -> Native:
-        """The standardised copy that the kernels below work on."""
+        """The standardised copy that the loop works on."""
 
     @abstractmethod
     def square(self, matrix: Array, target: Array, dtype: str) -> Native:
         """A symmetric matrix as a design for the column kernels."""
 
-    def advance(self, method: Method, design: Native, plan: Plan, state: State) -> State:
-        """Run the driver up to `plan.until`, compiled in whatever way suits the library."""
-        return driver.advance(Run(self, *method, design, plan), state)
-
-    # The kernels that the driver calls. `out` is spare room that a kernel may fill and return.
-
-    @abstractmethod
-    def gradient(self, design: Native, theta: Native, out: Native) -> tuple[Native, Any]:
-        """The gradient of half the mean squared error, and that error."""
-
-    @abstractmethod
-    def batch_gradient(self, design: Native, index: Any, theta: Native, out: Native) -> Native:
-        """The gradient on one batch, its sum divided by the full batch size."""
-
     @abstractmethod
     def heaviest_row(self, design: Native) -> float:
         """The largest squared norm of a row of a design in batches."""
 
-    @abstractmethod
-    def residual(self, design: Native, theta: Native, out: Native) -> Native:
-        """`X theta - y`."""
+    # The loop
 
-    @abstractmethod
-    def correlate(self, design: Native, residual: Native, out: Native) -> Native:
-        """`X' residual / rows`."""
+    @property
+    def ops(self) -> Ops:
+        """The loop's kernels: by default, the backend's own methods."""
+        return cast(Ops, self)
 
-    @abstractmethod
-    def column_dot(self, design: Native, column: Any, residual: Native) -> Any:
-        """One element of `correlate`."""
-
-    @abstractmethod
-    def column_add(self, design: Native, column: Any, step: Any, residual: Native) -> Native:
-        """`residual + step * X[:, column]`."""
-
-    @abstractmethod
-    def update(self, rule: Callable[..., Any], run: Run, rate: Any, state: State) -> State:
-        """Apply `rule` to every element of theta; see `solvers.rules`."""
-
-    @abstractmethod
-    def total(self, term: Callable[..., Any], run: Run, theta: Native, gradient: Native) -> Any:
-        """The sum of `term` over the elements of theta."""
-
-    @abstractmethod
-    def dot(self, a: Native, b: Native) -> Any: ...
-
-    # A library that traces or runs on a device replaces these.
-    put: Any = staticmethod(control.put)
-    clip: Any = staticmethod(control.clip)
-    choose: Any = staticmethod(control.choose)
-    repeat: Any = staticmethod(control.repeat)
-    sweep: Any = staticmethod(control.sweep)
+    def advance(
+        self, program: Program, design: Native, constants: Constants, state: State
+    ) -> State:
+        """Run the driver up to `constants.until`, compiled in whatever way suits the library."""
+        return driver.advance(Run(self.ops, *program, design, constants), state)

@@ -15,7 +15,7 @@ from linbench.backends.array_backend import ArrayBackend
 from linbench.backends.base import SAMPLE_ROWS, Backend
 from linbench.backends.data import Data, Design, Frame, Native
 from linbench.backends.errors import InputError
-from linbench.backends.solvers.iterative.state import Method, Plan, Run, State
+from linbench.backends.solvers.iterative.state import Constants, Program, Run, State
 from linbench.backends.traits import JAX
 
 # Compiled programs kept, of a few MB each. A fit takes about six.
@@ -125,10 +125,12 @@ class JaxBackend(ArrayBackend):
     def join(self, blocks: Iterator[Native], rows: int, by_rows: bool) -> tuple[Native, Native]:
         return self.kernel(_join, 1, 2)(list(blocks), rows, by_rows)
 
-    def advance(self, method: Method, design: Design, plan: Plan, state: State) -> State:
+    def advance(
+        self, program: Program, design: Design, constants: Constants, state: State
+    ) -> State:
         # The data is an argument: XLA would fold a captured array into a constant.
         forks.allow()
-        return self.kernel(Backend.advance, 0, 1)(self, method, design, plan, state)
+        return self.kernel(Backend.advance, 0, 1)(self, program, design, constants, state)
 
     def mean_gradient(self, x: Native, y: Native, rows: Any, theta: Native) -> tuple[Native, Any]:
         return _autograd(lambda theta: x @ theta, y, rows, theta)
@@ -153,6 +155,8 @@ class JaxBackend(ArrayBackend):
     ) -> State:
         with jax.disable_jit(False):  # or the loop would run in Python
             return State(*jax.lax.while_loop(_flat(going, run), _flat(step, run), state))
+
+    once = repeat
 
     def sweep(self, count: int, step: Callable[..., State], run: Run, state: State) -> State:
         with jax.disable_jit(False):

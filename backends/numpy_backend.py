@@ -9,7 +9,7 @@ from linbench.backends.data import Array, Data, Layout, Native
 from linbench.backends.traits import NUMPY
 
 
-class Table(NamedTuple):
+class Augmented(NamedTuple):
     """With the target as its last column, an epoch is two products and no temporaries."""
 
     columns: Array
@@ -44,10 +44,10 @@ class NumpyBackend(ArrayBackend):
         columns = np.empty((layout.intercept + data.x.shape[1] + 1, rows), dtype)
         for block in self.standardised_blocks(data, layout):
             columns[:, start : (start := start + block.shape[1])] = block
-        return Table(columns, np.full(len(columns), -1, dtype), np.empty(rows, dtype))
+        return Augmented(columns, np.full(len(columns), -1, dtype), np.empty(rows, dtype))
 
     def gradient(self, design: Native, theta: Array, out: Array) -> tuple[Array, Any]:
-        if not isinstance(design, Table):
+        if not isinstance(design, Augmented):
             return super().gradient(design, theta, out)
         columns, model, residual = design
         model[:-1] = theta

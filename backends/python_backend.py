@@ -13,7 +13,8 @@ from typing import Any
 from linbench.backends.base import Backend
 from linbench.backends.data import Array, Data, Design, Frame, Layout, Native, Pair
 from linbench.backends.numerics.double_double import add_up, multiply, two_sum
-from linbench.backends.solvers.iterative.state import Run, State, moved
+from linbench.backends.ops import Vectors
+from linbench.backends.solvers.iterative.state import Run
 from linbench.backends.traits import PYTHON
 
 Vector = list[float]
@@ -180,16 +181,15 @@ class PythonBackend(Backend):
     def column_add(self, design: Design, column: int, step: float, residual: Vector) -> Vector:
         return _add_scaled(residual, step, design.x[column]) if step else residual
 
-    def update(self, rule: Callable[..., Any], run: Run, rate: Any, state: State) -> State:
-        penalties = zip(run.plan.l2, run.plan.low, run.plan.high, strict=True)
-        elements = zip(zip(*state[:4], strict=True), penalties, strict=True)
-        results = [rule(run, rate, element, penalty) for element, penalty in elements]
-        theta, first, second = map(list, zip(*results, strict=True))
-        return moved(state, theta, first, second, state.residual)
+    def update(
+        self, rule: Callable[..., Any], run: Run, numbers: Any, changed: Vectors, read: Vectors
+    ) -> Vectors:
+        elements = zip(zip(*changed, strict=True), zip(*read, strict=True), strict=True)
+        results = [rule(run, numbers, *element) for element in elements]
+        return tuple(map(list, zip(*results, strict=True)))
 
-    def total(self, term: Callable[..., Any], run: Run, theta: Vector, gradient: Vector) -> float:
-        penalties = zip(run.plan.l2, run.plan.low, run.plan.high, strict=True)
-        return sum(term(run, *element) for element in zip(theta, gradient, penalties, strict=True))
+    def total(self, term: Callable[..., Any], run: Run, read: Vectors) -> float:
+        return sum(term(run, element) for element in zip(*read, strict=True))
 
     def dot(self, a: Vector, b: Vector) -> float:
         return _dot(a, b)

@@ -9,14 +9,23 @@ from numba import types
 
 from linbench.backends import forks
 from linbench.backends.data import Array, Data, Design, Frame, Layout, Native, Pair
-from linbench.backends.numba_backend import design_copy, gram, host, loop, passes, simd, threads
+from linbench.backends.numba_backend import (
+    design_copy,
+    gram,
+    host,
+    loop,
+    ops,
+    passes,
+    simd,
+    threads,
+)
 from linbench.backends.numba_backend.compiling import compile_entry
 from linbench.backends.numba_backend.gradients import REGISTERS_PER_TILE, Batches, Tiles
 from linbench.backends.numba_backend.packing import aligned_zeros
 from linbench.backends.numerics.double_double import add_up
 from linbench.backends.numerics.tree_sums import merge_as_tree
 from linbench.backends.numpy_backend import NumpyBackend
-from linbench.backends.solvers.iterative.state import Method, Plan, State
+from linbench.backends.solvers.iterative.state import Constants, Program, State
 from linbench.backends.traits import NUMBA
 
 # Elements for each thread at which one more starts to pay, measured on two cores. A pass wakes
@@ -105,6 +114,7 @@ class NumbaBackend(NumpyBackend):
     traits = NUMBA
     single_gram_from = 48
     gram_bias = 1.0
+    ops: Any = ops  # a subclass may use `ops.replaced(...)`
 
     @classmethod
     def version(cls) -> str:
@@ -178,6 +188,8 @@ class NumbaBackend(NumpyBackend):
         x = design.x[:, : design.sums.shape[1] - _SPACING]
         return float(np.einsum("rc,rc->r", x, x).max())
 
-    def advance(self, method: Method, design: Native, plan: Plan, state: State) -> State:
+    def advance(
+        self, program: Program, design: Native, constants: Constants, state: State
+    ) -> State:
         forks.allow()  # the loop calls no library
-        return loop.advance(method, design, plan, state)
+        return loop.advance(self.ops, program, design, constants, state)

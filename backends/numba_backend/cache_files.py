@@ -13,17 +13,10 @@ from functools import cache
 from pathlib import Path
 
 from linbench.backends import forks
+from linbench.backends.solvers.catalog import SOLVERS
 
 _HERE = Path(__file__).parent
 _INDEX = "index"
-LOOP_OF_SOLVER = {
-    "gd": "whole_epoch",
-    "momentum": "whole_epoch",
-    "adam": "whole_epoch",
-    "sgd": "batch_epoch",
-    "cd": "column_epoch",
-    "cd-gram": "gram_epoch",
-}
 
 
 def digest(content: bytes) -> str:
@@ -113,10 +106,14 @@ def write(name: str, content: bytes) -> None:
             return
 
 
+def loop_label(module: str, dtype: str) -> str:
+    return f"{module.rpartition('.')[2]}_loop_{dtype}"
+
+
 @cache
 def is_cached(solver: str, dtype: str, few_rows: bool) -> bool:
     """Whether the last kernel that such a fit compiles was usable when this was first asked."""
     label = "exact_product_parts" if few_rows and dtype == "float64" else "gram_parts"
-    if solver in LOOP_OF_SOLVER:
-        label = f"{LOOP_OF_SOLVER[solver]}_{dtype}"
+    if SOLVERS[solver].iterative:
+        label = loop_label(SOLVERS[solver].method, dtype)
     return any(file.startswith(f"{label}-") for folder in _folders() for file in _listed(folder))

@@ -68,7 +68,7 @@ class _DiskCache(NullCache):
 
 
 def compile_checked(
-    function: Any, signature: tuple[Any, ...], label: str = "", **flags: bool
+    function: Any, signature: tuple[Any, ...], label: str = "", stored: bool = True, **flags: bool
 ) -> Any:
     """Machine code for `function`, from the disk cache if it is there."""
     identity = repr((function.__module__, function.__qualname__, signature)).encode()
@@ -79,13 +79,13 @@ def compile_checked(
     options = {**_STRICT, "nogil": True, "no_cfunc_wrapper": True, **flags}
     with forks.compiling:
         dispatcher = njit(**options)(clone)
-        dispatcher._cache = _DiskCache(name)
+        dispatcher._cache = _DiskCache(name) if stored else NullCache()
         dispatcher.compile(signature)
     dispatcher.disable_compile()
     return dispatcher
 
 
-def compile_entry(function: Any, signature: tuple[Any, ...], label: str = "", **flags: bool) -> Any:
+def compile_entry(function: Any, signature: tuple[Any, ...], *naming: Any, **flags: Any) -> Any:
     """As `compile_checked`, but quicker to call: it does not check its arguments' types."""
-    _OWNERS.append(compile_checked(function, signature, label, **flags))
+    _OWNERS.append(compile_checked(function, signature, *naming, **flags))
     return _OWNERS[-1].overloads[signature].entry_point

@@ -1,29 +1,39 @@
-"""The shared driver, compiled whole for each way of walking the data."""
+"""The shared driver, compiled whole for each solver."""
 
-from functools import partial
+import sys
+from functools import cache, partial
 from inspect import isfunction
+from types import ModuleType
 from typing import Any
 
 from numba import typeof
 
-from linbench.backends.numba_backend import ops, rounds, threads
+from linbench.backends.numba_backend import ops as built_in_ops
+from linbench.backends.numba_backend import rounds, threads
+from linbench.backends.numba_backend.cache_files import loop_label
 from linbench.backends.numba_backend.compiling import compile_entry, inlined
 from linbench.backends.numba_backend.gradients import HELPERS
-from linbench.backends.solvers.iterative import driver, epochs, rules
-from linbench.backends.solvers.iterative import state as records
-from linbench.backends.solvers.iterative.state import Method, Plan, Run, State, Switches
-
-for _module in driver, epochs, rules, records:
-    for _value in vars(_module).values():
-        if isfunction(_value) and _value.__module__ == _module.__name__:
-            inlined(_value)
+from linbench.backends.solvers.iterative import driver, penalties
+from linbench.backends.solvers.iterative.state import Constants, Program, Run, State, Switches
 
 _compiled: dict[tuple[Any, ...], Any] = {}
 
 
-def advance(method: Method, design: Any, plan: Plan, state: State) -> State:
-    if getattr(design, "threads", 1) == 1:
-        return _advance(method, design, plan, state)
+@cache
+def _make_callable(module: str) -> None:
+    """Let compiled code call a solver's plain functions, and those that it takes from others."""
+    for value in vars(sys.modules[module]).values():
+        if isfunction(value) and value.__module__ == module:
+            inlined(value)
+        elif isfunction(value) and value.__module__.startswith("linbench.backends.solvers."):
+            _make_callable(value.__module__)
+
+
+def advance(
+    ops: ModuleType, program: Program, design: Any, constants: Constants, state: State
+) -> State:
+    if getattr(design, "threads", 1) == 1 or ops.gradient is not built_in_ops.gradient:
+        return _advance(ops, program, design, constants, state)
     # A board of its own, since a helper may start only after the loop has ended.
     design = design._replace(board=rounds.new_board(design.threads))
     key = type(design), state.theta.dtype
@@ -33,21 +43,29 @@ def advance(method: Method, design: Any, plan: Plan, state: State) -> State:
     try:
         helper = partial(_compiled[key], design, state.theta)
         threads.pool().start([partial(helper, share) for share in range(1, design.threads)])
-        return _advance(method, design, plan, state)
+        return _advance(ops, program, design, constants, state)
     finally:
         rounds.close(design.board)
 
 
-def _advance(method: Method, design: Any, plan: Plan, state: State) -> State:
-    evaluate, epoch, switches = method
-    arguments, dtype = (switches, design, plan, state), state.theta.dtype
-    if (evaluate, epoch, dtype) not in _compiled:
+def _advance(
+    ops: ModuleType, program: Program, design: Any, constants: Constants, state: State
+) -> State:
+    measure, step, squared_distance, switches = program
+    arguments, dtype = (switches, design, constants, state), state.theta.dtype
+    key = ops, measure, step, squared_distance, type(design), dtype
+    if key not in _compiled:
+        for module in driver.__name__, penalties.__name__, step.__module__:
+            _make_callable(module)
 
-        def run_loop(switches: Switches, design: Any, plan: Plan, state: State) -> Any:
-            end = driver.advance(Run(ops, evaluate, epoch, switches, design, plan), state)
+        def run_loop(switches: Switches, design: Any, constants: Constants, state: State) -> Any:
+            run = Run(ops, measure, step, squared_distance, switches, design, constants)
+            end = driver.advance(run, state)
             return end.epoch, end.cost, end.ceiling, end.status
 
+        # The disk cache would not notice an edit to another package's kernels.
+        label, stored = loop_label(step.__module__, str(dtype)), ops is built_in_ops
         signature = tuple(map(typeof, arguments))
-        label = f"{epoch.__name__}_{dtype}"
-        _compiled[evaluate, epoch, dtype] = compile_entry(run_loop, signature, label, _nrt=False)
-    return State(*state[:5], *_compiled[evaluate, epoch, dtype](*arguments))
+        _compiled[key] = compile_entry(run_loop, signature, label, stored, _nrt=False)
+    # Every kernel works in place, so the vectors are those that went in.
+    return State(*state[:3], *_compiled[key](*arguments))

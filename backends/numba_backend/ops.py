@@ -1,22 +1,24 @@
-"""The kernels that the compiled driver calls, as `Backend` describes them. All work in place."""
+"""The kernels that the compiled driver calls, as `Ops` describes them. All work in place."""
 
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 from numba.extending import overload
 
+from linbench.backends import ops as control
 from linbench.backends.data import Array, Design
 from linbench.backends.numba_backend import simd
 from linbench.backends.numba_backend.compiling import INLINED, inlined, vectorised
 from linbench.backends.numba_backend.gradients import GRADIENTS, Batches, add_rows
-from linbench.backends.solvers.iterative import control
-from linbench.backends.solvers.iterative.state import Run, State
+from linbench.backends.ops import Ops, Vectors
+from linbench.backends.solvers.iterative.state import Run
 
 # Long columns are summed in runs, for accuracy in float32 and to keep a run's residual in cache.
 _RUN = 2048
 
 put, clip, choose = inlined(control.put), inlined(control.clip), inlined(control.choose)
-repeat, sweep = inlined(control.repeat), inlined(control.sweep)
+once, repeat, sweep = inlined(control.once), inlined(control.repeat), inlined(control.sweep)
 
 
 def gradient(design: Any, theta: Array, out: Array) -> tuple[Array, float]:
@@ -93,21 +95,59 @@ def column_add(design: Design, column: int, step: float, residual: Array) -> Arr
     return residual
 
 
-@inlined
-def update(rule: Callable[..., Any], run: Run, rate: Any, state: State) -> State:
-    theta, slope, first, second = state.theta, state.gradient, state.first, state.second
-    l2, low, high = run.plan.l2, run.plan.low, run.plan.high
-    for j in range(len(theta)):
-        element = theta[j], slope[j], first[j], second[j]
-        new = rule(run, rate, element, (l2[j], low[j], high[j]))
-        # In this order LLVM can drop the stores of moments that a rule leaves alone.
-        first[j], second[j], theta[j] = new[1], new[2], new[0]
-    return state
+def _elements(vectors: Vectors, index: int) -> tuple[float, ...]:
+    return tuple(vector[index] for vector in vectors)
+
+
+def _assign(vectors: Vectors, index: int, values: tuple[float, ...]) -> None:
+    for vector, value in zip(vectors, values, strict=True):
+        vector[index] = value
+
+
+# Numba builds a tuple only of a length that it knows, so these two unroll.
+
+
+@overload(_elements, jit_options=INLINED, strict=False)
+def _unrolled_elements(vectors: Any, index: Any) -> Any:
+    if len(vectors) == 1:
+        return lambda vectors, index: (vectors[0][index],)
+    return lambda vectors, index: (vectors[0][index],) + _elements(vectors[1:], index)
+
+
+@overload(_assign, jit_options=INLINED, strict=False)
+def _unrolled_assign(vectors: Any, index: Any, values: Any) -> Any:
+    def last(vectors: Any, index: Any, values: Any) -> None:
+        vectors[0][index] = values[0]
+
+    def each(vectors: Any, index: Any, values: Any) -> None:
+        vectors[0][index] = values[0]
+        _assign(vectors[1:], index, values[1:])
+
+    return last if len(vectors) == 1 else each
 
 
 @inlined
-def total(term: Callable[..., Any], run: Run, theta: Array, gradient: Array) -> float:
-    plan, result = run.plan, 0.0
-    for j in range(len(theta)):
-        result += term(run, theta[j], gradient[j], (plan.l2[j], plan.low[j], plan.high[j]))
+def update(
+    rule: Callable[..., Any], run: Run, numbers: Any, changed: Vectors, read: Vectors
+) -> Vectors:
+    for j in range(len(changed[0])):
+        _assign(changed, j, rule(run, numbers, _elements(changed, j), _elements(read, j)))
+    return changed
+
+
+@inlined
+def total(term: Callable[..., Any], run: Run, read: Vectors) -> float:
+    result = 0.0
+    for j in range(len(read[0])):
+        result += term(run, _elements(read, j))
     return result
+
+
+def replaced(**kernels: Callable[..., Any]) -> ModuleType:
+    """These kernels with others in the place of some: plain functions that allocate nothing."""
+    if unknown := [name for name in kernels if name not in vars(Ops)]:
+        raise TypeError(f"{unknown[0]} is not one of the loop's kernels")
+    ops = ModuleType(f"{__name__}_{'_'.join(kernels)}_{id(kernels)}")
+    vars(ops).update({name: value for name, value in globals().items() if name[0] != "_"})
+    vars(ops).update({name: inlined(kernel) for name, kernel in kernels.items()})
+    return ops

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 # What an epoch goes over: all the rows at once, batches of them, their columns, or the columns of
 # the Gram matrix.
 Walk = Literal["whole", "batches", "columns", "gram"]
+DEFAULT_BATCH_SIZE = 32
 
 
 class Solver(NamedTuple):

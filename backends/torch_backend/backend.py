@@ -148,7 +148,9 @@ class TorchBackend(ArrayBackend):
         return super().batch_gradient(design, index, theta, out)
 
     def column_add(self, design: Design, column: Any, step: Any, residual: Native) -> Native:
-        return residual.addcmul_(design.x[column], step)
+        # A step after the end of a resident run must leave the state as it was.
+        add = residual.addcmul if self.resident else residual.addcmul_
+        return add(design.x[column], step)
 
     def scalar(self, value: Native) -> Any:
         return value.double() if self.resident else value.item()

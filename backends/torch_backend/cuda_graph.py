@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from functools import partial
 
 import torch
+from torch.utils._pytree import tree_leaves, tree_map
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from linbench.backends.solvers.iterative.state import RUNNING, Run, State
@@ -29,13 +30,13 @@ class _Loop:
     def __init__(self, run: Run, state: State) -> None:
         self.constants = _constants(run)
         # Float64 holds the counters exactly.
-        scalars = (state.theta.new_empty((), dtype=torch.float64) for _ in state[5:])
-        self.state = State(*map(torch.empty_like, state[:5]), *scalars)
+        scalars = (state.theta.new_empty((), dtype=torch.float64) for _ in state[3:])
+        self.state = State(*tree_map(torch.empty_like, tuple(state[:3])), *scalars)
         self.replay: Callable[[], None] | None = None
         self.plain_steps = 0
 
     def load(self, state: State) -> None:
-        for kept, value in zip(self.state, state, strict=True):
+        for kept, value in zip(tree_leaves(self.state), tree_leaves(state), strict=True):
             (kept.copy_ if isinstance(value, torch.Tensor) else kept.fill_)(value)
 
     def take_step(self, step: Step, run: Run) -> None:
@@ -51,7 +52,7 @@ class _Loop:
 
 class _PerThread(threading.local):
     def __init__(self) -> None:
-        # Keyed by a tensor of the fit's plan, so that the graph goes when the fit does. Never
+        # Keyed by a tensor of the fit's constants, so that the graph goes when the fit does. Never
         # more than one: destroying a graph may free its stream's cuBLAS workspace.
         self.loop = WeakTensorKeyDictionary()
         # One for each device, since PyTorch caches freed memory for each stream apart.
@@ -62,38 +63,31 @@ _this_thread = _PerThread()
 
 
 def _constants(run: Run) -> list[str]:
-    """The plan's numbers that a graph has built in, as text so that NaN equals itself."""
-    return [repr(value) for value in run.plan._replace(until=0) if isinstance(value, int | float)]
+    """The numbers in a graph that can change within a fit, as text so that NaN equals itself."""
+    return [repr(run.constants.relative), repr(run.constants.absolute)]
 
 
 def _loop_for(run: Run, state: State) -> _Loop:
-    loop: _Loop | None = _this_thread.loop.get(run.plan.steps)
+    key = run.constants.penalty[0]
+    loop: _Loop | None = _this_thread.loop.get(key)
     if loop is None or loop.constants != _constants(run):
         _this_thread.loop.clear()
-        loop = _this_thread.loop[run.plan.steps] = _Loop(run, state)
+        loop = _this_thread.loop[key] = _Loop(run, state)
     loop.load(state)
     return loop
 
 
 def _masked_step(step: Step, run: Run, state: State) -> None:
     active = state.status == RUNNING
-    # The coordinate walks change theta in place. The residual is not read after the end.
+    # The coordinate walks change theta in place.
     after = step(run, state._replace(theta=state.theta.clone()))
-    for kept, new in zip(state, after, strict=True):
-        if new is kept:
-            continue
-        if kept is state.residual:
-            kept.copy_(new)
-        else:
+    for kept, new in zip(tree_leaves(state), tree_leaves(after), strict=True):
+        if new is not kept:
             torch.where(active, new, kept, out=kept)
 
 
-def _inner_steps(run: Run, state: State) -> int:
-    return max(run.plan.batches, len(state.theta) if len(state.residual) > 1 else 1)
-
-
 def _capturable(run: Run, state: State) -> bool:
-    return state.theta.is_cuda and _inner_steps(run, state) <= _MOST_STEPS_IN_GRAPH
+    return state.theta.is_cuda and run.constants.sweep_length <= _MOST_STEPS_IN_GRAPH
 
 
 def _captured(step: Callable[[], None]) -> Callable[[], None]:
@@ -128,20 +122,20 @@ def _on_side_stream(device: torch.device) -> Iterator[None]:
         side.synchronize()
 
 
-def _burst(run: Run, state: State, epoch: int) -> int:
+def _burst(run: Run, epoch: int) -> int:
     """Steps after the end are wasted, so a run that may end takes a share of those so far."""
-    may_end = run.switches.tested or run.plan.stop_cost >= 0
-    longest = max(1, _LONGEST_BURST // _inner_steps(run, state))
+    may_end = run.switches.tested or run.constants.stop_cost >= 0
+    longest = max(1, _LONGEST_BURST // run.constants.sweep_length)
     wanted = max(_SHORTEST_BURST, epoch // 4) if may_end else longest
-    return min(wanted, longest, run.plan.until - epoch)
+    return min(wanted, longest, run.constants.until - epoch)
 
 
 def repeat(going: Callable[..., torch.Tensor], step: Step, run: Run, state: State) -> State:
     epoch, loop = int(state.epoch), _loop_for(run, state)
     with _on_side_stream(state.theta.device):
         while going(run, loop.state):
-            burst = _burst(run, state, epoch)
+            burst = _burst(run, epoch)
             for _ in range(burst):
                 loop.take_step(step, run)
             epoch += burst
-    return State(*(part.clone() for part in loop.state))
+    return tree_map(torch.clone, loop.state)

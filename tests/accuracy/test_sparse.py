@@ -47,6 +47,14 @@ def test_a_bound_that_holds_nothing_changes_nothing(place, gap, solver):
     assert_within_tol(fit, X, exact.solve(X, y).theta)
 
 
+@pytest.mark.parametrize("solver", ["cd-gram", "cd"])
+def test_a_near_copy_that_descent_leaves_at_zero_is_not_overlooked(place, solver):
+    X, y = near_copy(1e-7, rows=24)
+    X, y = X / X.std(axis=0), y + 1e-6 * (X[:, 1] - X[:, 0]) / 1e-7
+    fit = linbench.fit(X, y, solver=solver, l1=1e-3, **place)
+    assert_within_tol(fit, X, exact.solve(X, y, l1=1e-3).theta)
+
+
 @given(
     st.integers(0, 999),
     st.floats(1, 10),

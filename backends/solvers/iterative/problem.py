@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from linbench.backends import thread_limit
-from linbench.backends.data import Array, Frame, Layout
+from linbench.backends.data import Array, Frame, Layout, Native
 from linbench.backends.solvers import units
 from linbench.backends.solvers.direct.factors import RANK_THRESHOLD, centred_triangle, cholesky
 from linbench.backends.solvers.settings import Settings
@@ -28,7 +28,7 @@ class Problem:
         self.first_slope = int(settings.intercept)
         self.size = source.features + self.first_slope
         measured = source.moments(
-            False, settings.solver == "cd-gram" or (None if curved else False)
+            False, not settings.record.reads_rows or (None if curved else False)
         )
         self.moments = moments = units.for_model(measured, settings.intercept, settings.l2)
         scale, shift = moments.frame
@@ -59,10 +59,13 @@ class Problem:
     def _of_slopes(self, values: Array, intercept: float = 0.0) -> Array:
         return np.concatenate([[intercept], values]) if self.first_slope else values
 
-    def layout(self, walk: str, order: np.ndarray | None = None, batch_size: int = 1) -> Layout:
+    def vector(self, values: Array) -> Native:
+        return self.source.backend.vector(values, self.settings.dtype)
+
+    def layout(self, order: np.ndarray | None = None, batch_size: int = 1) -> Layout:
         root_weight = (self.moments.rows / self.moments.weight) ** 0.5
         shape = root_weight, self.settings.intercept, self.settings.dtype, order, batch_size
-        return Layout(walk, self.frame, self.offset, self.gain, *shape)  # type: ignore[arg-type]
+        return Layout(self.settings.record.walk, self.frame, self.offset, self.gain, *shape)  # type: ignore[arg-type]
 
     def framed(self, theta: Array) -> units.FramedModel:
         slopes = theta[self.first_slope :] * self.gain[:-1] / self.gain[-1]

@@ -16,6 +16,7 @@ import numpy as np
 from linbench.backends.data import Array, Pair
 from linbench.backends.numerics.double_double import as_pair, decimals
 from linbench.backends.numerics.powers import WIDEST_EXPONENT, Powers, out_of_range
+from linbench.backends.solvers.catalog import SOLVERS
 from linbench.backends.solvers.iterative.optimum import Mixing
 from linbench.backends.solvers.moments import Moments
 from linbench.backends.solvers.units import FramedModel
@@ -44,7 +45,7 @@ _REACH = 3**0.5
 def kind_for(options: Options, solver: str) -> Kind:
     if options.degree == 1:
         return "raw"
-    if solver != "direct":
+    if SOLVERS[solver].iterative:
         return "sparse" if replace(options, solver=solver).finishes_directly else "raw"
     if options.l2:
         return "rotated"

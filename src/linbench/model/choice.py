@@ -6,6 +6,7 @@ from functools import cache
 from linbench.backends import registry
 from linbench.backends.errors import InputError
 from linbench.backends.numba_backend import cache_files
+from linbench.backends.solvers.catalog import DEFAULT_BATCH_SIZE, SOLVERS
 from linbench.backends.solvers.direct.least_squares import SMALL_ROWS
 from linbench.model.options import Options
 
@@ -21,11 +22,12 @@ _numba_ready: set[tuple[str, str]] = set()
 def _numpy_seconds(options: Options, solver: str, rows: int, features: int) -> float:
     """About what numpy would take beyond what Numba would."""
     elements = rows * (features + 1)
-    if solver == "direct":
+    record = SOLVERS[solver]
+    if not record.iterative:
         return elements * _NUMPY_PER_ELEMENT
-    steps = {"sgd": rows / (options.batch_size or 32), "cd": features, "cd-gram": features}
-    epoch = steps.get(solver, 1) * _NUMPY_PER_STEP
-    if solver != "cd-gram":
+    batches = rows / (options.batch_size or DEFAULT_BATCH_SIZE) if record.walk == "batches" else 1
+    epoch = (features if record.by_coordinates else batches) * _NUMPY_PER_STEP
+    if record.reads_rows:
         epoch += elements * _NUMPY_PER_ELEMENT / 4
     return 2 * elements * _NUMPY_PER_ELEMENT + epoch * (options.epochs or _TYPICAL_EPOCHS)
 

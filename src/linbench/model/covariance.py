@@ -15,6 +15,7 @@ from linbench.backends.base import Backend
 from linbench.backends.data import Array, Data
 from linbench.backends.errors import InputError
 from linbench.backends.numerics.powers import Powers
+from linbench.backends.solvers.catalog import DIRECT
 from linbench.backends.solvers.direct import least_squares
 from linbench.backends.solvers.direct.factors import DOUBLE, Factor, factors
 from linbench.backends.solvers.direct.refinement import refine
@@ -102,7 +103,7 @@ class Regression:
             raise InputError("standard errors need the rows that the fit was made on")
         if options.degree == 1:
             source.moments()  # so that one pass serves the basis and the fit
-        self.basis = placing.basis_of(source, options, "direct")
+        self.basis = placing.basis_of(source, options, DIRECT.name)
         if options.degree > 1:
             source = placing.hold(backend, rows, self.basis.powers(None if kept.all() else kept))
         for factor in factors(source, self.intercept, 0.0, False):

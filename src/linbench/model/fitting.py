@@ -9,8 +9,9 @@ import numpy as np
 
 from linbench.backends.data import Array
 from linbench.backends.errors import FitError, InputError
+from linbench.backends.solvers.catalog import SOLVERS
 from linbench.backends.solvers.direct import least_squares
-from linbench.backends.solvers.iterative.descent import Descent, Outcome, finished
+from linbench.backends.solvers.iterative.descent import Descent, Ending, finished
 from linbench.backends.solvers.iterative.optimum import find_optimum
 from linbench.backends.solvers.iterative.pacing import Watcher
 from linbench.backends.solvers.moments import Moments
@@ -32,13 +33,13 @@ def _checked_start(start: Any, size: int) -> Any:
     return theta
 
 
-def _failure(outcome: Outcome, options: Options) -> str:
-    solver, (epoch, cost, _) = options.solver, outcome.last
+def _failure(ending: Ending, options: Options) -> str:
+    solver, (epoch, cost, _) = options.solver, ending.last
     given = options.learning_rate is not None
-    if outcome.status == "diverged":
+    if ending.status == "diverged":
         remedy = (
-            f"learning_rate={outcome.rate:g} is too large for this data; lower it, or leave it "
-            "out to have a stable one derived"
+            f"learning_rate={options.learning_rate:g} is too large for this data; lower it, "
+            "or leave it out to have a stable one derived"
             if given
             else 'the data is beyond its range; use standardize=True or solver="direct"'
         )
@@ -48,18 +49,18 @@ def _failure(outcome: Outcome, options: Options) -> str:
             f"{solver} did not reach stop_cost={options.stop_cost:g}: after {epoch} epochs the "
             f"cost is {cost:.6g}; raise stop_cost, or give epochs to stop there at the latest"
         )
-    remedies = [
-        *["leave out learning_rate"] * given,
-        *["use standardize=True"] * (not options.standardize),
-        *['use dtype="float64"'] * (options.dtype == "float32"),
-        "raise max_epochs or tol",
-        'use solver="cd-gram"' if options.nonsmooth else 'use solver="direct"',
-    ]
-    if options.finishes_directly:
-        remedies[-1] = "add a small l2"
+    last_resort = 'use solver="cd-gram"' if options.nonsmooth else 'use solver="direct"'
+    remedies = {
+        "leave out learning_rate": given,
+        "use standardize=True": not options.standardize,
+        'use dtype="float64"': options.dtype == "float32",
+        "raise max_epochs or tol": True,
+        "add a small l2" if options.finishes_directly else last_resort: True,
+    }
+    advice = ", or ".join(remedy for remedy, applies in remedies.items() if applies)
     return (
         f"{solver} did not converge to tol={options.tolerance:g} in {epoch} epochs (the "
-        f"curvature's condition number is {outcome.condition:.1e}); {', or '.join(remedies)}"
+        f"curvature's condition number is {ending.condition:.1e}); {advice}"
     )
 
 
@@ -70,9 +71,9 @@ class Prepared:
         self.source, self.basis, self.solver, self.options = source, basis, solver, options
         self._descent = None
         start = _checked_start(options.start, source.features + options.intercept)
-        if solver != "direct":
+        if SOLVERS[solver].iterative:
             self._settings = replace(options, solver=solver, start=start)
-        if solver != "direct" and not (basis and basis.substitutes):
+        if SOLVERS[solver].iterative and not (basis and basis.substitutes):
             with source.backend.scope(), np.errstate(all="ignore"):
                 self._descent = Descent(source, self._settings)
 
@@ -84,7 +85,7 @@ class Prepared:
         with self.source.backend.scope(), np.errstate(all="ignore"):
             if self._descent is not None:
                 return [self._ended(self._descent.solve(), self._descent.problem.moments)]
-            if self.basis and self.solver != "direct":
+            if self.basis and SOLVERS[self.solver].iterative:
                 return [self._sparse_in_far_powers(self.basis)]
             leeway = self.basis.leeway if self.basis and self.basis.substitutes else None
             return [*map(self._solved, least_squares.solve(self.source, self.options, leeway))]
@@ -97,7 +98,7 @@ class Prepared:
             basis = Basis(moments, self.source.features, self.options, "raw")
         if basis is not None and status != "diverged":
             expressed, centred = basis.express(theta, model)
-            theta = expressed if self.solver == "direct" else theta
+            theta = theta if SOLVERS[self.solver].iterative else expressed
         rows = moments.rows
         return Fit(theta, status, self.solver, name, rows, self.options, centred=centred, **rest)
 
@@ -121,14 +122,14 @@ class Prepared:
         optimum = find_optimum(self.source, moments, settings, start, basis.mixing())
         return self._ended(finished(optimum, settings, 0, Watcher(settings)), moments)
 
-    def _ended(self, outcome: Outcome, moments: Moments) -> Fit:
-        if outcome.status == "converged" and self.basis and self.basis.hides_powers:
-            outcome = outcome._replace(status="unconverged", condition=np.inf)
-        epochs, _, theta = outcome.last
-        answer = theta, outcome.model, moments, outcome.status
-        fit = self._fit(*answer, epochs=epochs, history=outcome.history)
-        if outcome.status in ("diverged", "unconverged"):
-            raise FitError(_failure(outcome, self._settings), fit)
+    def _ended(self, ending: Ending, moments: Moments) -> Fit:
+        if ending.status == "converged" and self.basis and self.basis.hides_powers:
+            ending = ending._replace(status="unconverged", condition=np.inf)
+        epochs, _, theta = ending.last
+        answer = theta, ending.model, moments, ending.status
+        fit = self._fit(*answer, epochs=epochs, history=ending.history)
+        if ending.status in ("diverged", "unconverged"):
+            raise FitError(_failure(ending, self._settings), fit)
         require_finite(theta)
         return fit
 
@@ -150,7 +151,7 @@ def fit_each(X: Any, y: Any, sample_weight: Any, options: Options, several: bool
         source, basis = placing.expanded(backend, rows, options, solver)
         if not several:
             inputs.require_one_target(source.targets)
-        if solver != "direct" and source.targets > 1:
+        if SOLVERS[solver].iterative and source.targets > 1:
             columns = (y if splitting.is_lazy(y) else inputs.matrix("y", y)).T
             return [fit_each(X, column, sample_weight, options, False)[0] for column in columns]
         fits = Prepared(source, basis, solver, options).solve_each()

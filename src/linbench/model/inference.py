@@ -12,6 +12,7 @@ from scipy.special import fdtrc, stdtr
 from linbench.backends import registry
 from linbench.backends.data import Array, Data
 from linbench.backends.errors import InputError
+from linbench.backends.solvers.catalog import DIRECT
 from linbench.model import inputs, placing, splitting
 from linbench.model.covariance import Regression
 from linbench.model.intervals import PredictionError, t_quantile
@@ -77,7 +78,7 @@ def _same_place(fit: Fit, X: Any) -> Options:
     if splitting.is_lazy(X):
         backend, device = "dask", "cpu"
     elif backend == "dask" != fit.options.backend or (
-        "direct" not in registry.load(backend, device).solvers
+        DIRECT.name not in registry.load(backend, device).solvers
     ):
         backend, device = "numpy", "cpu"
     return Options(backend=backend, device=device, degree=fit.degree, intercept=fit.has_intercept)

@@ -11,6 +11,7 @@ from linbench.backends.data import Data
 from linbench.backends.errors import InputError
 from linbench.backends.numerics import powers
 from linbench.backends.numerics.powers import Powers
+from linbench.backends.solvers.catalog import SOLVERS
 from linbench.backends.solvers.source import Rows, Source
 from linbench.model import choice, inputs, splitting
 from linbench.model.basis import Basis, kind_for
@@ -25,9 +26,9 @@ _SURELY_FREE_BYTES = 2**27
 def _require_memory(backend: str, solver: str, degree: int, rows: int, features: int) -> None:
     """Refuse at once what would otherwise end in swapping or in the process being killed."""
     columns = features * degree
-    copies = 2 * (degree > 1) + (solver not in ("direct", "cd-gram")) + 4 * (columns > rows)
-    copies += {"python": 12, "jax": 1}.get(backend, 0)
-    square = 5 * columns * (columns if solver == "cd-gram" else min(rows, columns))
+    copies = 2 * (degree > 1) + SOLVERS[solver].reads_rows + 4 * (columns > rows)
+    copies += registry.traits(backend).copies
+    square = 5 * columns * (columns if SOLVERS[solver].walk == "gram" else min(rows, columns))
     needed = 8 * (copies * rows * columns + square)
     if needed > _SURELY_FREE_BYTES:
         free = free_memory()

@@ -14,6 +14,7 @@ from linbench.backends.data import Data, Layout
 from linbench.backends.errors import InputError
 from linbench.backends.numerics import powers
 from linbench.backends.numerics.powers import Powers
+from linbench.backends.solvers.catalog import DIRECT
 from linbench.backends.solvers.moments import Moments, merge
 from linbench.backends.solvers.pieces import Divided
 from linbench.backends.solvers.source import Rows, Source
@@ -32,10 +33,12 @@ _SHARE_OF_MEMORY = 0.4
 def on_rows(function: Callable[[Source], T], columns: Powers, data: Data, _: int = 0) -> T:
     """Runs in a worker, which like any process moves to Numba once that pays."""
     began = time.perf_counter()
-    name = choice.backend_name(Options(), "direct", len(data.x), data.x.shape[1] * columns.degree)
+    name = choice.backend_name(
+        Options(), DIRECT.name, len(data.x), data.x.shape[1] * columns.degree
+    )
     with np.errstate(all="ignore"):
         result = function(Rows(registry.load(name), powers.expand(data, columns)))
-    choice.record(name, "direct", "float64", time.perf_counter() - began)
+    choice.record(name, DIRECT.name, "float64", time.perf_counter() - began)
     return result
 
 

@@ -13,6 +13,7 @@ from linbench.backends.base import Backend
 from linbench.backends.data import Data
 from linbench.backends.errors import InputError
 from linbench.backends.numerics.powers import Powers
+from linbench.backends.solvers.catalog import SOLVERS
 from linbench.backends.solvers.moments import Moments, merge
 from linbench.backends.solvers.pieces import Joined
 from linbench.backends.solvers.source import Source
@@ -72,7 +73,7 @@ class _Local:
     def can_share(self, degree: int, solvers: set[str]) -> bool:
         rows, columns = len(self.data.x), self.data.x.shape[1] * degree
         small = columns < rows and 32 * self.folds.count * columns**2 < _MOST_MOMENT_BYTES
-        return small and solvers <= {"direct", "cd-gram"}
+        return small and not any(SOLVERS[solver].reads_rows for solver in solvers)
 
     def training(self, backend: Backend, columns: Powers) -> dict[int, Source]:
         """For each fold the other rows, all from one pass."""
