@@ -24,8 +24,10 @@ class XForY(Sound):
 
 
 class FixedSteps(Sound):
-    def advance(self, method, design, plan, state):
-        state = super().advance(method, design, plan._replace(until=min(plan.until, 5000)), state)
+    def advance(self, program, design, constants, state):
+        state = super().advance(
+            program, design, constants._replace(until=min(constants.until, 5000)), state
+        )
         return state._replace(status=CONVERGED) if state.epoch == 5000 else state
 
 
@@ -43,8 +45,8 @@ class SplitIntercept(Sound):
 
 
 class Shrunk(Sound):
-    def advance(self, method, design, plan, state):
-        state = super().advance(method, design, plan, state)
+    def advance(self, program, design, constants, state):
+        state = super().advance(program, design, constants, state)
         return state._replace(theta=0.9 * state.theta)
 
 
@@ -55,8 +57,8 @@ class NotANumber(Sound):
 
 
 class WrongShape(Sound):
-    def advance(self, method, design, plan, state):
-        state = super().advance(method, design, plan, state)
+    def advance(self, program, design, constants, state):
+        state = super().advance(program, design, constants, state)
         return state._replace(theta=state.theta[1:])
 
 
@@ -73,5 +75,7 @@ class Overwrites(Sound):
 
 
 class LateSlip(Sound):
-    def update(self, rule, run, rate, state):
-        return super().update(rule, run, rate * (1.001 if state.epoch == 36 else 1), state)
+    def advance(self, program, design, constants, state):
+        if state.epoch == 36:
+            constants = constants._replace(own=1.001 * constants.own)
+        return super().advance(program, design, constants, state)
