@@ -64,7 +64,7 @@ def test_without_the_echo_a_missing_prediction_still_has_its_row(predict):
 
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1))
 def test_predictions_read_back_exactly(values):
-    lines = b"".join(csv_blocks(None, "y", np.array(values))).split()
+    lines = b"".join(csv_blocks(None, {"y": np.array(values)})).split()
     assert [float(line) for line in lines[1:]] == values
 
 
@@ -103,3 +103,26 @@ def test_a_saved_fit_predicts_from_standard_input(cli, tmp_path):
     assert fitted.returncode == 0, fitted.stderr
     predicted = rows(cli("predict", "m.json", "-", input="town,x\nwest,5\nnorth,6\n"))
     assert [float(row[2]) for row in predicted[1:]] == pytest.approx([5, 36], rel=1e-12)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_intervals_agree_with_statsmodels(cli, tmp_path, weighted):
+    api = pytest.importorskip("statsmodels.regression.linear_model")
+    x, weights, noise = np.random.default_rng(0).uniform(1, 3, (3, 30))
+    y, options = x**2 + noise, ["--weights", "w"] if weighted else []
+    np.savetxt(tmp_path / "t.csv", np.c_[x, weights, y], "%.17g", ",", header="x,w,y", comments="")
+    cli("fit", "t.csv", "--features", "x", "--degree", 2, "--save", "m.json", *options)
+    header, *body = rows(cli("predict", "m.json", "t.csv", "--interval", 0.9, *options))
+    design = np.vander(x, 3)
+    peer = api.WLS(y, design, weights if weighted else 1.0).fit()
+    right = peer.get_prediction(design, weights=weights if weighted else None)
+    assert header[-3:] == ["predicted_y", "predicted_y_low", "predicted_y_high"]
+    np.testing.assert_allclose(np.array(body, float)[:, -2:], right.conf_int(True, 0.1), rtol=1e-11)
+    if weighted:
+        assert "--weights COLUMN" in cli("predict", "m.json", "t.csv", "--interval", 0.9).stderr
+
+
+def test_a_model_without_standard_errors_has_no_intervals(predict):
+    result = predict("a,b\n1,2\n", "--interval", 0.95)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert "no prediction intervals" in result.stderr

@@ -20,26 +20,26 @@ _CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"
 _NEEDS_QUOTES = r'[",;\t\r\n]'
 
 
-def csv_blocks(table: FeatureTable | None, name: str, predicted: np.ndarray) -> Iterator[pa.Buffer]:
-    """The table's columns, if any, then the predictions under a name that is not yet taken."""
+def csv_blocks(table: FeatureTable | None, results: dict[str, np.ndarray]) -> Iterator[pa.Buffer]:
+    """The table's columns, if any, then the results under names that are not yet taken."""
     names, columns = (list(table.names), list(table.cells)) if table else ([], [])
-    taken = {other.casefold() for other in names}
-    while name.casefold() in taken:
-        name += "_new"
-    header, quoted = _defused(from_texts([*names, name]))
+    for name in results:
+        while name.casefold() in map(str.casefold, names):
+            name += "_new"
+        names.append(name)
+    header, quoted = _defused(from_texts(names))
     yield _written([header[at : at + 1] for at in range(len(header))], quoted)
-    # Arrow spells each float in the fewest digits that read back exactly.
-    digits = from_numpy(predicted).cast(TEXT)
-    digits = pc.if_else(from_numpy(np.isfinite(predicted)), digits, text_scalar(""))
     # With one column, an unquoted empty cell would be a blank line, which readers skip.
-    quoted = not columns and not np.isfinite(predicted).all()
+    quoted = len(names) == 1 and not np.isfinite([*results.values()]).all()
     for at, column in enumerate(columns):
         chunks, need_quotes = zip(*map(_defused, column.chunks), strict=True)
         columns[at], quoted = pa.chunked_array(chunks, TEXT), quoted or any(need_quotes)
-    for start in range(0, len(predicted), _BLOCK_ROWS):
-        yield _written(
-            [column[start : start + _BLOCK_ROWS] for column in [*columns, digits]], quoted
-        )
+    for values in results.values():
+        # Arrow spells each float in the fewest digits that read back exactly.
+        digits = from_numpy(values).cast(TEXT)
+        columns.append(pc.if_else(from_numpy(np.isfinite(values)), digits, text_scalar("")))
+    for start in range(0, len(columns[-1]), _BLOCK_ROWS):
+        yield _written([column[start : start + _BLOCK_ROWS] for column in columns], quoted)
 
 
 def _defused(cells: pa.Array) -> tuple[pa.Array, bool]:

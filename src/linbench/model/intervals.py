@@ -34,7 +34,10 @@ class PredictionError(NamedTuple):
         """Half the width of each row's prediction interval."""
         x, quantile = inputs.matrix("X", X), t_quantile(self.degrees_of_freedom, level)
         if self.weighted and sample_weight is None:
-            raise InputError("the fit was weighted, so an interval needs each new row's weight")
+            raise InputError(
+                "the fit was weighted, so an interval needs each new row's weight: "
+                "give sample_weight, or --weights COLUMN"
+            )
         weights = inputs.weights(1.0 if sample_weight is None else sample_weight, len(x))
         step = _BLOCK_ELEMENTS // len(self.leverage.coef) + 1
         with np.errstate(all="ignore"):

@@ -64,6 +64,18 @@ class Model:
         form = (None if part is None else np.array(part) for part in (self.centre, self.scale))
         return Polynomial(self.intercept, np.array(self.coef), self.degree, *form).predict(X)
 
+    def prediction_interval(
+        self, X: Any, level: float = 0.95, sample_weight: Any = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For each row, the bounds that a new observation lies within."""
+        if self.prediction_error is None:
+            raise InputError(
+                "this model has no prediction intervals: they need a fit that had standard errors "
+                "and at most 1,000 terms, saved as a version 2 model"
+            )
+        predicted, reach = self.predict(X), self.prediction_error.reach(X, level, sample_weight)
+        return predicted - reach, predicted + reach
+
 
 def save_model(model: Model, path: str | os.PathLike[str]) -> None:
     document = {
