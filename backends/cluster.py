@@ -15,7 +15,7 @@ from distributed.comm import inproc
 from distributed.worker import WORKER_ANY_RUNNING
 from distributed.worker_memory import parse_memory_limit
 
-from linbench.backends.errors import InputError
+from linbench.errors import InputError
 
 _CONNECT_SECONDS = 10
 # How long a closing worker waits for tasks, whose results nobody wants, as after Ctrl-C.

@@ -14,9 +14,9 @@ from linbench.backends import forks
 from linbench.backends.array_backend import ArrayBackend
 from linbench.backends.base import SAMPLE_ROWS, Backend
 from linbench.backends.data import Data, Design, Frame, Native
-from linbench.backends.errors import InputError
 from linbench.backends.solvers.iterative.state import Constants, Program, Run, State
 from linbench.backends.traits import JAX
+from linbench.errors import InputError
 
 # Compiled programs kept, of a few MB each. A fit takes about six.
 _MOST_PROGRAMS = 48

@@ -7,8 +7,8 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from linbench.backends import forks
-from linbench.backends.errors import InputError
 from linbench.backends.traits import DASK, JAX, NUMBA, NUMPY, PYTHON, TORCH, TRITON, Traits
+from linbench.errors import InputError
 
 if TYPE_CHECKING:
     from linbench.backends.base import Backend

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
 from linbench.backends import registry
-from linbench.backends.errors import FitError, InputError
 from linbench.backends.solvers import catalog
 from linbench.bench.oracle import exact, textbook
+from linbench.errors import FitError, InputError
 from linbench.model.fitting import fit
 from linbench.model.options import Options
 

@@ -12,8 +12,8 @@ from numba.core.compiler import CompileResult
 from numba.extending import register_jitable
 
 from linbench.backends import forks
-from linbench.backends.errors import InputError
 from linbench.backends.numba_backend import cache_files
+from linbench.errors import InputError
 
 if config.DISABLE_JIT:
     raise InputError(

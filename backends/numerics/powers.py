@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from linbench.backends.data import Array, Data, Native, Pair, power_of_two_scale
-from linbench.backends.errors import InputError
 from linbench.backends.numerics.double_double import add_up, multiply, two_sum
 from linbench.backends.solvers.moments import refuse_non_finite
+from linbench.errors import InputError
 
 # Beyond this, a power's low half leaves float64's range.
 WIDEST_EXPONENT = 990

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple, NoReturn
 import numpy as np
 
 from linbench.backends.data import Array, Data, Frame, power_of_two_scale
-from linbench.backends.errors import InputError
+from linbench.errors import InputError
 
 if TYPE_CHECKING:
     from linbench.backends.base import Backend

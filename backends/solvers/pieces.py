@@ -14,7 +14,7 @@ from linbench.backends.solvers.source import Source
 T = TypeVar("T")
 
 
-class Divided(Source):
+class Pieces(Source):
     """The pieces' merged moments are given, since those of one pass can serve many fits."""
 
     def __init__(self, moments: Moments, features: int) -> None:
@@ -36,7 +36,7 @@ class Divided(Source):
         return self.reduce(product, lambda a, b: add_up([a, b]))
 
 
-class Joined(Divided):
+class LocalPieces(Pieces):
     """Pieces that one backend holds, for the solvers that need no copy of the rows."""
 
     def __init__(self, pieces: Sequence[Source], moments: Moments) -> None:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from linbench.backends.data import Array, Frame, Pair, binary_exponents
-from linbench.backends.errors import InputError
 from linbench.backends.numerics.double_double import add, multiply
 from linbench.backends.solvers.moments import Moments
+from linbench.errors import InputError
 
 
 class FramedModel(NamedTuple):

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean, median
 from typing import NamedTuple
 
-from linbench.backends.errors import InputError
 from linbench.bench.analysis.ranking import CONFIDENCE, is_ranked
 from linbench.bench.sessions.record import Cell, CellKey, Session
+from linbench.errors import InputError
 
 THRESHOLD = 1.2
 # Processes that run the same code are taken to differ by at least this much (in log time),

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from linbench.backends.errors import InputError
 from linbench.bench.check.problem import KnownProblem
+from linbench.errors import InputError
 
 _PARAMETER = re.compile(r"^\s*B(\d+)\s+(\S+)\s+\S+\s*$", re.MULTILINE)
 _DATA_HEADING = re.compile(r"^Data:\s+y\s+x.*$", re.MULTILINE)

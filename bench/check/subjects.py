@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from linbench.backends import registry
-from linbench.backends.errors import InputError
 from linbench.bench.check.problem import Floats
 from linbench.bench.entrants import contenders, peers
 from linbench.bench.run.settings import require_known
 from linbench.bench.run.timer import Abilities, abilities
+from linbench.errors import InputError
 
 # Backends that run only when named, by kind of device.
 _NOT_BY_DEFAULT = {"cpu": {"dask", "triton"}, "cuda": {"python", "numpy", "numba", "dask"}}

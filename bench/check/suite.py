@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from multiprocessing.pool import ThreadPool
 from typing import Any, NamedTuple
 
-from linbench.backends.errors import InputError
 from linbench.bench.check import built_in, judge, steps, subjects
 from linbench.bench.check.judge import Verdict
 from linbench.bench.check.problem import KnownProblem
@@ -14,6 +13,7 @@ from linbench.bench.check.subjects import Answer, Subject
 from linbench.bench.oracle import textbook
 from linbench.bench.run.timer import Abilities
 from linbench.bench.run.worker import START_SECONDS, Raised, TimedOut, Worker, WorkerError
+from linbench.errors import InputError
 
 # The solver of a peer or contender, which has just the one.
 OWN = "own"

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from linbench.backends.errors import InputError
+from linbench.errors import InputError
 
 
 class NotTheta(ValueError):

@@ -14,7 +14,7 @@ from linbench.bench.report.formatting import (
 )
 from linbench.bench.report.overlay import Entry, View
 from linbench.bench.sessions.record import Cell
-from linbench.model.charts import Figure
+from linbench.model.plots.saving import Figure
 
 _PARTS = ("import", "transfer", "compile", "solve")
 

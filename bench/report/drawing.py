@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from linbench.bench.report.formatting import duration, rounded
 from linbench.bench.report.overlay import Entry
-from linbench.model.charts import PALETTE
+from linbench.model.plots.saving import PALETTE
 
 Row = dict[str, Any]
 Spec = dict[str, Any]  # part of a Vega-Lite specification

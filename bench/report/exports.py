@@ -8,13 +8,13 @@ from pathlib import Path
 from statistics import fmean, median, quantiles, stdev
 from typing import Any, NamedTuple
 
-from linbench.backends.errors import InputError
 from linbench.bench.analysis.ranking import estimate_of, group_of, is_ranked, rank
 from linbench.bench.report import markdown
 from linbench.bench.report.formatting import one_line
 from linbench.bench.report.overlay import Entry, entries_of
 from linbench.bench.sessions.record import FILE_NAME, Cell, Session
-from linbench.model.files import replacing
+from linbench.errors import InputError
+from linbench.system import replacing
 
 FORMATS = (".html", ".md", ".csv", ".json", ".svg", ".png")
 

@@ -16,7 +16,7 @@ from linbench.bench.report.formatting import (
     times,
 )
 from linbench.bench.report.overlay import Entry, View
-from linbench.model.charts import Figure
+from linbench.model.plots.saving import Figure
 
 _TIME = {"converge": Axis("time to fit", "seconds"), "epochs": Axis("time per epoch", "seconds")}
 

@@ -3,7 +3,6 @@
 import jinja2
 from markupsafe import Markup
 
-from linbench.backends.errors import InputError
 from linbench.bench.report import tables
 from linbench.bench.report.drawing import Painter
 from linbench.bench.report.figures import solver_race
@@ -11,7 +10,8 @@ from linbench.bench.report.overlay import View, entries_of, views
 from linbench.bench.report.sections import SECTIONS
 from linbench.bench.report.verdict import CAUTION, findings
 from linbench.bench.sessions.record import Session
-from linbench.model import charts
+from linbench.errors import InputError
+from linbench.model.plots import saving as charts
 
 TITLE = "linbench report"
 

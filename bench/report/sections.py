@@ -6,7 +6,7 @@ from typing import NamedTuple
 from linbench.bench.report import cost_figures, figures
 from linbench.bench.report.drawing import Painter
 from linbench.bench.report.overlay import View
-from linbench.model.charts import Figure
+from linbench.model.plots.saving import Figure
 
 
 class Section(NamedTuple):

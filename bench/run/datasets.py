@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from linbench.backends.errors import InputError
+from linbench.errors import InputError
 
 Arrays = tuple[np.ndarray, np.ndarray]
 _BLOCK_VALUES = 1 << 19

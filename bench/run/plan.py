@@ -6,7 +6,6 @@ from itertools import product
 from pathlib import Path
 
 from linbench.backends import registry
-from linbench.backends.errors import InputError
 from linbench.bench.entrants import contenders, peers
 from linbench.bench.oracle import textbook
 from linbench.bench.run import datasets
@@ -15,6 +14,7 @@ from linbench.bench.run.settings import BUNDLED, SessionSettings, parse_size
 from linbench.bench.run.timer import Implementation
 from linbench.bench.sessions import provenance
 from linbench.bench.sessions.record import Cell
+from linbench.errors import InputError
 from linbench.model.options import Options
 from linbench.system import free_memory
 

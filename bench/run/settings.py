@@ -12,10 +12,10 @@ from types import UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
 from linbench.backends import registry
-from linbench.backends.errors import InputError
 from linbench.backends.solvers.catalog import SOLVERS
 from linbench.bench.entrants import peers
 from linbench.bench.sessions.machine import usable_cores
+from linbench.errors import InputError
 
 FILE_NAME = "session.toml"
 BUNDLED = "diabetes"

@@ -19,7 +19,7 @@ from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from linbench.backends.errors import FitError
+from linbench.errors import FitError
 
 Result = TypeVar("Result")
 

@@ -10,12 +10,12 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
 
-from linbench.backends.errors import InputError
 from linbench.bench.run import settings
 from linbench.bench.run.plan import SessionPlan
 from linbench.bench.sessions import machine, provenance, record
 from linbench.bench.sessions.record import Machine, Session, read_session
-from linbench.model.files import replacing
+from linbench.errors import InputError
+from linbench.system import replacing
 
 RESULTS = Path("results")
 REPORT_NAME = "report.html"

@@ -15,9 +15,9 @@ import numpy as np
 import psutil
 
 from linbench.backends import registry
-from linbench.backends.errors import InputError
 from linbench.bench.run.worker import START_SECONDS, Raised, Worker, WorkerError
 from linbench.bench.sessions.record import Device, Machine
+from linbench.errors import InputError
 from linbench.system import free_memory, kernel_text
 
 _DTYPES = ("float64", "float32")

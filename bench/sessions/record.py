@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from annotated_types import Interval, Len
 
-from linbench.backends.errors import InputError
-from linbench.model.files import replacing
+from linbench.errors import InputError
+from linbench.system import replacing
 
 if TYPE_CHECKING:
     import pandas as pd

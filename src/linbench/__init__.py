@@ -4,19 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from linbench.backends import forks, late_threads  # noqa: F401
-from linbench.backends.errors import FitError, InputError
+from linbench.errors import FitError, InputError
 
 if TYPE_CHECKING:
     from linbench.bench.sessions.record import load
+    from linbench.model.distributed.partitions import Partitions
     from linbench.model.estimator import LinearRegression
+    from linbench.model.evaluation.cross_validation import cross_validate
+    from linbench.model.evaluation.folds import hold_out
+    from linbench.model.evaluation.inference import summary, uncertainty
+    from linbench.model.evaluation.scoring import metrics, score
     from linbench.model.fitting import fit
-    from linbench.model.folds import hold_out
-    from linbench.model.inference import summary, uncertainty
-    from linbench.model.partitions import Partitions
     from linbench.model.plots import plot
     from linbench.model.result import Fit
-    from linbench.model.scoring import metrics, score
-    from linbench.model.validation import cross_validate
 
 __all__ = [
     "Fit",
@@ -39,16 +39,16 @@ __all__ = [
 _HOMES = {
     "Fit": "model.result",
     "LinearRegression": "model.estimator",
-    "Partitions": "model.partitions",
-    "cross_validate": "model.validation",
+    "Partitions": "model.distributed.partitions",
+    "cross_validate": "model.evaluation.cross_validation",
     "fit": "model.fitting",
-    "hold_out": "model.folds",
+    "hold_out": "model.evaluation.folds",
     "load": "bench.sessions.record",
-    "metrics": "model.scoring",
+    "metrics": "model.evaluation.scoring",
     "plot": "model.plots",
-    "score": "model.scoring",
-    "summary": "model.inference",
-    "uncertainty": "model.inference",
+    "score": "model.evaluation.scoring",
+    "summary": "model.evaluation.inference",
+    "uncertainty": "model.evaluation.inference",
 }
 
 

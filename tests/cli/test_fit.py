@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 import linbench
-from linbench.cli import fit_progress
+from linbench.cli.render import progress as fit_progress
 from linbench.model.polynomial import term_names
 
 random = np.random.default_rng(0)

@@ -14,8 +14,8 @@ import pytest
 from pytest import approx
 
 import linbench
-from linbench.cli import fit_progress
 from linbench.cli.fit import command
+from linbench.cli.render import progress as fit_progress
 
 random = np.random.default_rng(0)
 FRAME = pd.DataFrame(random.normal(size=(3000, 3)), columns=["a", "b", "y"])
@@ -90,7 +90,7 @@ def test_a_running_cluster_fits_a_folder_and_reports_its_parts(
 
 
 def test_a_cluster_holds_rows_out_and_draws_only_a_sample(scheduler, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("linbench.cli.fit_parts._SAMPLE_ROWS", 100)
+    monkeypatch.setattr("linbench.model.workflow.on_cluster._SAMPLE_ROWS", 100)
     plot = tmp_path / "fit.svg"
     command([str(tmp_path / "parts")], scheduler=scheduler, json=True, test_size=0.2, plot=plot)
     summary = json.loads(capsys.readouterr().out)

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linbench.cli.predict_csv import csv_blocks
+from linbench.cli.render.predictions import csv_blocks
 from linbench.model.storage import Model, save_model
 from linbench.model.tables import Feature
 

@@ -89,9 +89,9 @@ def test_impossible_options_are_named(options, message):
 def test_auto_loads_numba_only_once_it_would_pay():
     script = """
 import sys, linbench
-from linbench.model import choice
+from linbench.model import auto_backend
 print(linbench.fit(range(30), range(30)).backend, "numba" in sys.modules)
-choice.record("numpy", "direct", "float64", 60.0)
+auto_backend.record("numpy", "direct", "float64", 60.0)
 print(linbench.fit(range(30), range(30)).backend)
 """
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)

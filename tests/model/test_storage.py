@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import linbench
-from linbench.model.files import replacing
 from linbench.model.storage import Model, load_model, save_model
 from linbench.model.tables import Feature, read_features
+from linbench.system import replacing
 
 # Written by the first release. Never regenerate it: users hold files like it.
 VERSION_1 = Path(__file__).with_name("model_version_1.json")

@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from linbench import InputError
+from linbench.backends.solvers.catalog import SOLVERS
 from linbench.cli import table_options
-from linbench.cli.fit_plan import Plan, numbers
 from linbench.cli.outputs import check_outputs
+from linbench.cli.render.progress import Progress
+from linbench.cli.table_options import numbers
+from linbench.model.workflow.request import FitRequest
 
 if TYPE_CHECKING:
-    from linbench.cli.fit_analysis import Outcome
+    from linbench.model.workflow.analysis import Analysis
 
 
 def _panel(name: str) -> Any:
@@ -62,7 +65,7 @@ def command(
         bool, _judging("HC3 standard errors, which allow unequal variances.", "--robust")
     ] = False,
     compare: Annotated[bool, _judging("Show scikit-learn's answer too.", "--compare")] = False,
-    solver: Annotated[str, _solver("direct, gd, sgd, momentum, adam, cd or cd-gram.")] = "auto",
+    solver: Annotated[str, _solver(f"One of {', '.join(SOLVERS)}.")] = "auto",
     backend: Annotated[str, _solver("One that `linbench backends` lists.")] = "auto",
     device: Annotated[str, _solver("cpu or cuda.")] = "cpu",
     dtype: Annotated[str, _solver("float64 or float32.")] = "float64",
@@ -95,13 +98,12 @@ def command(
     day_first: table_options.DayFirst = None,
 ) -> None:
     """Fit a linear model to a table, and say how good it is."""
-    from linbench.cli.fit_analysis import analyse
-    from linbench.cli.fit_output import as_json, summarise
-    from linbench.cli.fit_progress import Progress
-    from linbench.cli.fit_source import Cluster, find_files, open_source
-    from linbench.cli.fit_text import as_text
+    from linbench.cli.render.fit_text import as_text
     from linbench.model.storage import Model, save_model
     from linbench.model.tables import ReadOptions
+    from linbench.model.workflow.analysis import fit_table
+    from linbench.model.workflow.document import as_document, as_json
+    from linbench.model.workflow.reading import Cluster, find_files
 
     cluster = Cluster(scheduler, workers, memory_limit)
     options = {
@@ -122,7 +124,7 @@ def command(
         "start": start if start in (None, "random") else numbers("--start", str(start)),
         "seed": seed,
     }
-    plan = Plan(
+    request = FitRequest(
         options={name: value for name, value in options.items() if value is not None},
         candidates={
             "l1": numbers("--l1", l1),
@@ -138,7 +140,8 @@ def command(
         log_every=log_every,
         plot=plot is not None,
     )
-    paths = find_files(files)
+    progress = Progress(log_epochs=log_every is not None)
+    paths = find_files(files, progress)
     check_outputs({"--plot": plot, "--save": save}, paths)
     if plot:
         _check_plot(plot)
@@ -150,43 +153,41 @@ def command(
         "options": ReadOptions(
             decimal, thousands, separator, header, sheet, na or (), skip, day_first
         ),
-        "degree": max(plan.candidates["degree"]),
     }
-    with Progress() as progress, open_source(paths, reading, plan, cluster, progress) as source:
-        outcome = analyse(source, plan, progress)
-    table = source.table
+    with progress:
+        analysis = fit_table(paths, reading, request, cluster, progress)
+    table = analysis.table
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         if save:
-            error = outcome.summary.prediction_error if outcome.summary else None
-            save_model(Model.from_fit(outcome.fit, table.target, table.encoding, error), save)
+            error = analysis.summary.prediction_error if analysis.summary else None
+            save_model(Model.from_fit(analysis.fit, table.target, table.encoding, error), save)
     finally:
-        summary = summarise(outcome, source, plan)
-        print(as_json(summary) if json else as_text(summary), flush=True)
+        document = as_document(analysis)
+        print(as_json(document) if json else as_text(document), flush=True)
     if plot:
-        _draw(outcome, table, plot)
+        _draw(analysis, plot)
 
 
 def _check_plot(path: Path) -> None:
     try:
-        from linbench.model.charts import image_format
+        from linbench.model.plots.saving import image_format
     except ImportError as error:
         raise InputError(f"--plot needs altair and vl-convert-python: {error}") from error
     image_format(path)
 
 
-def _draw(outcome: "Outcome", table: Any, path: Path) -> None:
-    from linbench.cli.fit_progress import Progress
+def _draw(analysis: "Analysis", path: Path) -> None:
     from linbench.model.plots import plot
 
-    X, y = outcome.rows_to_draw
+    table, (X, y) = analysis.table, analysis.rows_to_draw
     title = f"Fit of {table.target}"
-    if len(y) < outcome.metrics.rows:
-        title += f": a sample of {len(y):,} of {outcome.metrics.rows:,} rows"
+    if len(y) < analysis.metrics.rows:
+        title += f": a sample of {len(y):,} of {analysis.metrics.rows:,} rows"
     with Progress() as progress:
         progress.begin("drawing")
         try:
-            plot(outcome.fit, X, y, path, table.features, table.target, title)
+            plot(analysis.fit, X, y, path, table.features, table.target, title)
         except (ValueError, ArithmeticError) as error:
             raise OSError(f"cannot draw {path}: {error}") from error

@@ -42,10 +42,10 @@ def command(
     """Write a table as CSV, with a saved model's prediction in a last column."""
     import numpy as np
 
-    from linbench.cli.predict_csv import csv_blocks
-    from linbench.model.files import replacing
+    from linbench.cli.render.predictions import csv_blocks
     from linbench.model.storage import load_model
     from linbench.model.tables import Feature, ReadOptions, read_features
+    from linbench.system import replacing
 
     check_outputs({"--out": out}, [model_file, file])
     if interval is not None and not 0 < interval < 1:

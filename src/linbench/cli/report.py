@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from linbench.backends.errors import InputError
 from linbench.cli.outputs import check_outputs
 from linbench.cli.terminal import notice, printable
+from linbench.errors import InputError
 
 
 def command(

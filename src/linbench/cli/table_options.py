@@ -1,9 +1,12 @@
 """The options that say how to read a table, shared by every command that reads one."""
 
 import csv
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
+
+from linbench.errors import InputError
 
 
 def _option(*flags: str, **settings: Any) -> Any:
@@ -44,3 +47,12 @@ def names(listing: str | None) -> list[str] | None:
         return None
     rows = csv.reader(listing.splitlines(), skipinitialspace=True)
     return [name.strip() for row in rows for name in row if name.strip()]
+
+
+def numbers(option: str, text: str, kind: Callable[[str], Any] = float) -> list[Any]:
+    """The values of an option that takes a comma-separated list."""
+    try:
+        return [kind(item) for item in text.split(",")]
+    except ValueError:
+        wanted = "whole numbers" if kind is int else "numbers"
+        raise InputError(f"{option} takes {wanted} with commas between, not {text!r}") from None

@@ -13,8 +13,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from linbench.backends import thread_limit
 from linbench.backends.data import Array
-from linbench.backends.errors import InputError
-from linbench.model import inputs, splitting
+from linbench.errors import InputError
+from linbench.model import inputs
+from linbench.model.distributed import dask_input
 from linbench.model.fitting import fit_each
 from linbench.model.options import Options
 from linbench.model.polynomial import Polynomial
@@ -107,7 +108,7 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
         )
 
     def _stays_in_place(self, X: Any) -> bool:
-        return splitting.is_lazy(X) or (self.device != "cpu" and inputs.on_gpu(X))
+        return dask_input.is_lazy(X) or (self.device != "cpu" and inputs.on_gpu(X))
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         options = self._checked_options()
@@ -139,8 +140,8 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
             check_is_fitted(self)
         named = "feature_names_in_" in vars(self)
         width = getattr(self, "n_features_in_", None)
-        if splitting.is_lazy(X):
-            return splitting.map_rows(self._predict, X)
+        if dask_input.is_lazy(X):
+            return dask_input.map_rows(self._predict, X)
         if self._stays_in_place(X):
             X = inputs.matrix("X", X)
         elif named or not _is_plain(X, (2,)) or X.shape[1] != width:

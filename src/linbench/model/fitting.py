@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from linbench.backends.data import Array
-from linbench.backends.errors import FitError, InputError
 from linbench.backends.solvers.catalog import SOLVERS
 from linbench.backends.solvers.direct import least_squares
 from linbench.backends.solvers.iterative.descent import Descent, Ending, finished
@@ -18,8 +17,10 @@ from linbench.backends.solvers.moments import Moments
 from linbench.backends.solvers.settings import Snapshot
 from linbench.backends.solvers.source import Source
 from linbench.backends.solvers.units import FramedModel, for_model, require_finite
-from linbench.model import choice, inputs, placing, splitting
+from linbench.errors import FitError, InputError
+from linbench.model import auto_backend, inputs, sources
 from linbench.model.basis import Basis, may_cancel
+from linbench.model.distributed import dask_input
 from linbench.model.options import Options
 from linbench.model.result import Fit
 
@@ -137,8 +138,8 @@ class Prepared:
 def prepare(X: Any, y: Any, *, sample_weight: Any = None, **options: Any) -> Prepared:
     """The first half of `fit`: move the data and standardise it."""
     checked = Options(**options)
-    backend, rows, solver = placing.gather(X, y, sample_weight, checked)
-    source, basis = placing.expanded(backend, rows, checked, solver)
+    backend, rows, solver = sources.gather(X, y, sample_weight, checked)
+    source, basis = sources.expanded(backend, rows, checked, solver)
     inputs.require_one_target(source.targets)
     return Prepared(source, basis, solver, checked)
 
@@ -146,16 +147,16 @@ def prepare(X: Any, y: Any, *, sample_weight: Any = None, **options: Any) -> Pre
 def fit_each(X: Any, y: Any, sample_weight: Any, options: Options, several: bool) -> list[Fit]:
     """A fit for each column of `y`, if `several` are allowed. `direct` shares its passes."""
     began = time.perf_counter()
-    with placing.cluster_for(X, options):
-        backend, rows, solver = placing.gather(X, y, sample_weight, options)
-        source, basis = placing.expanded(backend, rows, options, solver)
+    with sources.cluster_for(X, options):
+        backend, rows, solver = sources.gather(X, y, sample_weight, options)
+        source, basis = sources.expanded(backend, rows, options, solver)
         if not several:
             inputs.require_one_target(source.targets)
         if SOLVERS[solver].iterative and source.targets > 1:
-            columns = (y if splitting.is_lazy(y) else inputs.matrix("y", y)).T
+            columns = (y if dask_input.is_lazy(y) else inputs.matrix("y", y)).T
             return [fit_each(X, column, sample_weight, options, False)[0] for column in columns]
         fits = Prepared(source, basis, solver, options).solve_each()
-    choice.record(source.backend.name, solver, options.dtype, time.perf_counter() - began)
+    auto_backend.record(source.backend.name, solver, options.dtype, time.perf_counter() - began)
     return fits
 
 
@@ -192,7 +193,7 @@ def fit(
         X: Rows by features, or a flat list for one feature. It is never changed. A Dask
             array or DataFrame, or `Partitions`, is fitted on a cluster.
         y: One value for each row.
-        solver: auto, direct, gd, sgd, momentum, adam, cd or cd-gram.
+        solver: auto, or one of `linbench.backends.solvers.catalog.SOLVERS`.
         backend: auto, python, numpy, numba, jax, torch, triton or dask.
         device: cpu, cuda or cuda:N.
         dtype: float64 or float32, the precision of the passes over the data.

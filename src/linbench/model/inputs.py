@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from linbench.backends.data import Array, Data, Native, power_of_two_scale
-from linbench.backends.errors import InputError
 from linbench.backends.solvers.moments import refuse_non_finite
+from linbench.errors import InputError
 
 _KEPT = (np.dtype(np.float64), np.dtype(np.float32))
 

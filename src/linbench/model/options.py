@@ -5,10 +5,10 @@ from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any
 
-from linbench.backends.errors import InputError
 from linbench.backends.solvers import catalog
 from linbench.backends.solvers.catalog import SOLVERS
 from linbench.backends.solvers.settings import Settings
+from linbench.errors import InputError
 
 _LEAST_WHOLE = {"degree": 1, "epochs": 0, "max_epochs": 1, "batch_size": 1, "history": 1, "seed": 0}
 

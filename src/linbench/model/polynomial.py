@@ -7,7 +7,7 @@ import numpy as np
 
 from linbench.backends import forks
 from linbench.backends.data import Array
-from linbench.backends.errors import InputError
+from linbench.errors import InputError
 from linbench.model.inputs import matrix
 
 # Rows are taken in blocks where they need temporaries, which then stay in cache.

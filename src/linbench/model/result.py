@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from linbench.backends.data import Array
-from linbench.backends.errors import InputError
 from linbench.backends.solvers.settings import Snapshot
-from linbench.model import splitting
+from linbench.errors import InputError
+from linbench.model.distributed import dask_input
 from linbench.model.inputs import column_names
 from linbench.model.options import Options
 from linbench.model.polynomial import Polynomial
@@ -66,6 +66,6 @@ class Fit:
     def predict(self, X: Any) -> Array:
         """The model's value for each row. For a Dask collection, a Dask array of them."""
         X = self.aligned(X)
-        if splitting.is_lazy(X):
-            return splitting.map_rows(self.equation.predict, X)
+        if dask_input.is_lazy(X):
+            return dask_input.map_rows(self.equation.predict, X)
         return self.equation.predict(X)

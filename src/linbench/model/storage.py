@@ -13,12 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from linbench.backends.errors import InputError
-from linbench.model.files import replacing
-from linbench.model.intervals import PredictionError
+from linbench.errors import InputError
+from linbench.model.evaluation.intervals import PredictionError
 from linbench.model.polynomial import Polynomial
 from linbench.model.result import Fit
 from linbench.model.tables import Feature, Format
+from linbench.system import replacing
 
 FORMAT = "linbench model"
 VERSION = 2

@@ -15,9 +15,9 @@ from linbench.backends.numba_backend import cache_files
 SCRIPT = """
 import sys, numpy as np, linbench
 from numba.core import event
-from linbench.model import choice
+from linbench.model import auto_backend
 
-choice.record("numpy", "direct", "float64", float(sys.argv[2]))
+auto_backend.record("numpy", "direct", "float64", float(sys.argv[2]))
 X = np.random.default_rng(0).normal(size=(2000, 2))
 with event.install_recorder("numba:compile") as compiles:
     try:

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from linbench.bench.report import write_report
-from linbench.model import charts
+from linbench.model.plots import saving as charts
 
 NAMES = ('</script><img src="x.png">', '\\"+warn("ran")+"', "constructor", "__proto__", "{{ 7*7 }}")
 PHONE, DESKTOP = 360, 1200

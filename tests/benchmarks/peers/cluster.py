@@ -17,7 +17,7 @@ from measuring import figure, race, table, times
 import linbench
 from linbench.bench.oracle import reference
 from linbench.bench.run.datasets import Synthetic, blocks
-from linbench.model.partitions import TASKS_PER_THREAD
+from linbench.model.distributed.partitions import TASKS_PER_THREAD
 from linbench.model.tables import scan_dataset
 
 FEATURES, FILE_ROWS, FILES = 10, 700_000, 130

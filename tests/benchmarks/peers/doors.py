@@ -63,7 +63,7 @@ def contests(X, y):
 def shuffled(rows):
     from sklearn.model_selection import PredefinedSplit
 
-    from linbench.model.folds import Folds
+    from linbench.model.evaluation.folds import Folds
 
     return PredefinedSplit(Folds(10, 0).labels(rows, 0))
 

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import IO
 
-from linbench.backends.errors import InputError
+from linbench.errors import InputError
 from linbench.model.tables.dialect import HEAD_BYTES, Dialect, find_dialect
 from linbench.model.tables.limits import size_limit
 from linbench.model.tables.records import split_records

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from linbench.backends.errors import InputError
+from linbench.errors import InputError
 from linbench.model.tables.limits import check_size
 from linbench.model.tables.matrix import build, expanded_width, fill_numbers
 from linbench.model.tables.parts import Parts

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow as pa
 
-from linbench.backends.errors import InputError
+from linbench.errors import InputError
 from linbench.model.tables.arrays import (
     from_texts,
     is_among,

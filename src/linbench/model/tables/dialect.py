@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from linbench.backends.errors import InputError
+from linbench.errors import InputError
 from linbench.model.tables.layout import (
     SAMPLE_ROWS,
     Layout,

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import IO, cast
 
-from linbench.backends.errors import InputError
+from linbench.errors import InputError
 from linbench.model.tables.blocks import text_tables
 from linbench.model.tables.limits import check_size
 from linbench.model.tables.table import Reading, Table

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from linbench.backends.errors import InputError
+from linbench.errors import InputError
 from linbench.model.tables.spelling import is_currency
 from linbench.model.tables.survey import DAY_NUMBERS, Profile, Survey
 from linbench.model.tables.table import ReadOptions, quoted

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from linbench.backends.errors import InputError
+from linbench.errors import InputError
 from linbench.model.tables.spelling import is_missing, is_number
 from linbench.model.tables.table import Reading, folded
 

@@ -2,7 +2,7 @@
 
 import os
 
-from linbench.backends.errors import InputError
+from linbench.errors import InputError
 from linbench.system import free_memory
 
 MAX_COLUMNS = 20_000

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from linbench.backends.errors import InputError
+from linbench.errors import InputError
 from linbench.model.tables.arrays import matches, to_integers
 from linbench.model.tables.dates import read_days
 from linbench.model.tables.formats import Format

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
-from linbench.backends.errors import InputError
+from linbench.errors import InputError
 from linbench.model.tables.arrays import TEXT, from_texts, pc, text_scalar, to_floats
 from linbench.model.tables.limits import check_size, check_width, size_limit
 from linbench.model.tables.table import Reading, Table, quoted

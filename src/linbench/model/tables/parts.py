@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from linbench.backends.errors import InputError
+from linbench.errors import InputError
 from linbench.model.tables import totals
 from linbench.model.tables.dates import settle_dates
 from linbench.model.tables.files import read_tables

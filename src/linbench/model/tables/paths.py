@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from linbench.backends.errors import InputError
+from linbench.errors import InputError
 
 _SUFFIXES = {".csv", ".tsv", ".txt", ".dat", ".data", ".gz", ".parquet", ".parq", ".pq", ".xlsx"}
 # Tables that cannot be read. They are refused by name, since to skip one would lose its rows.

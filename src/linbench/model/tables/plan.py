@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from linbench.backends.errors import InputError
+from linbench.errors import InputError
 from linbench.model.tables.formats import Format, settle_format
 from linbench.model.tables.survey import Profile, Survey
 from linbench.model.tables.table import ReadOptions, Table, listed, quoted

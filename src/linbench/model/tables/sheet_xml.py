@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from linbench.backends.errors import InputError
+from linbench.errors import InputError
 from linbench.model.tables.limits import check_size
 
 # What a cell of the sheet's rectangle costs: in the parser, and then as a Python object.

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from linbench.backends.errors import InputError
+from linbench.errors import InputError
 from linbench.model.tables.arrays import matches, pc, select, to_integers
 from linbench.model.tables.dates import DATE
 from linbench.model.tables.spelling import FALSE, TRUE, Readings, is_currency, missing_values

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from linbench.backends.errors import InputError
+from linbench.errors import InputError
 from linbench.model.tables.arrays import from_numpy, is_numeric, to_floats, to_text
 from linbench.model.tables.spelling import (
     Readings,

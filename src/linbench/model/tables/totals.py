@@ -10,7 +10,7 @@ from itertools import product
 
 import numpy as np
 
-from linbench.backends.errors import InputError
+from linbench.errors import InputError
 from linbench.model.tables.arrays import matches
 from linbench.model.tables.formats import likely_mark
 from linbench.model.tables.survey import Survey

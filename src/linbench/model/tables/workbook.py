@@ -11,7 +11,7 @@ from xml.etree.ElementTree import ParseError
 import numpy as np
 import pyarrow as pa
 
-from linbench.backends.errors import InputError
+from linbench.errors import InputError
 from linbench.model.tables.arrays import TEXT, from_numpy, from_texts
 from linbench.model.tables.layout import (
     SAMPLE_ROWS,

@@ -1,0 +1,1 @@
+"""Judging a model: metrics, folds, standard errors and intervals."""

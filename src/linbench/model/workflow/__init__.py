@@ -1,0 +1,1 @@
+"""From a table to a judged model, as `linbench fit` goes. `analysis.fit_table` does it all."""
