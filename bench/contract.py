@@ -17,7 +17,6 @@ from linbench.backends.solvers import catalog
 from linbench.bench.oracle import exact, textbook
 from linbench.errors import FitError, InputError
 from linbench.model.fitting import fit
-from linbench.model.options import Options
 
 # One shape throughout, so that a backend which compiles for each shape does so once.
 _ROWS, _FEATURES = 45, 3
@@ -42,28 +41,37 @@ def _assert_near(theta: np.ndarray, right: np.ndarray, X: np.ndarray, bound: flo
     assert_allclose(relative, 0, atol=bound, err_msg=f"theta is {theta}")
 
 
+def _is_variant(solver: str) -> bool:
+    return catalog.SOLVERS[solver].iterative and textbook.statement(solver).variant
+
+
 def _reaches_the_answer(solver: str, dtypes: tuple[str, ...], **place: Any) -> None:
     X, y = _problem()
     variants: list[dict[str, Any]] = [{}, {"l2": 0.2}]
-    if solver not in ("momentum", "adam"):  # their data passes are those of gd
+    if not _is_variant(solver):
         variants += [{"intercept": False}, {"sample_weight": np.arange(_ROWS) % 4 + 0.5}]
-    variants += [{"l1": 0.2}] * (solver in catalog.taking("l1"))
+    if solver in catalog.taking("l1"):
+        variants.append({"l1": 0.2})
     for dtype in dtypes:
         for options in variants if dtype == "float64" else variants[:1]:
             right = exact.solve(X, y, **options).theta
             result = fit(X, y, solver=solver, dtype=dtype, **options, **place)
             # Weights and a ridge change what standardised means by a factor under two.
-            _assert_near(result.theta, right, X, 2 * Options(solver, dtype).tolerance)
+            _assert_near(result.theta, right, X, 2 * textbook.expected_tol(solver, dtype))
             assert_array_equal(result.theta == 0, right == 0)
             assert_array_equal([result.backend, result.status], [place["backend"], "converged"])
 
 
 def _takes_the_textbook_steps(solver: str, dtypes: tuple[str, ...], **place: Any) -> None:
+    stated = textbook.statement(solver)
+    # There are fewer steps than in `linbench check`, so they can be longer.
+    rate = stated.checked_rate and 3 * stated.checked_rate
+    epochs = min(_EPOCHS, stated.checked_steps)
     for seed, dtype in enumerate(dtypes):
         X, y = _problem(seed + 1)
-        steps: dict[str, Any] = {"learning_rate": 0.03, "epochs": _EPOCHS, "standardize": False}
+        steps: dict[str, Any] = {"learning_rate": rate, "epochs": epochs, "standardize": False}
         result = fit(X, y, solver=solver, dtype=dtype, history=1, **steps, **place)
-        right = textbook.iterates(X, y, solver, 0.03, _EPOCHS, standardize=False)
+        right = textbook.iterates(X, y, solver, rate, epochs, standardize=False)
         # Each step rounds sums over the rows.
         bound = np.finfo(dtype).eps * _EPOCHS * _ROWS * np.abs(right).max()
         assert_allclose([one.theta for one in result.history[1:]], right, rtol=0, atol=bound)
@@ -107,16 +115,19 @@ def _check(rule: Callable[..., None], solver: str, backend: str, device: str = "
         _raises(InputError, "cannot run", *_problem(), solver, backend, device)
 
 
-_RULES = {
-    _reaches_the_answer: tuple(catalog.SOLVERS),
-    _takes_the_textbook_steps: textbook.SOLVERS,
-    _reports_divergence: textbook.SOLVERS,
-    _survives_hard_data: ("direct",),
-    _respects_its_input: ("direct", "gd", "cd"),
+# Each rule, and whether it holds for a solver.
+_RULES: dict[Callable[..., None], Callable[[catalog.Solver], bool]] = {
+    _reaches_the_answer: lambda solver: True,
+    _takes_the_textbook_steps: lambda solver: solver.iterative,
+    _reports_divergence: lambda solver: "learning_rate" in solver.options,
+    _survives_hard_data: lambda solver: not solver.iterative,
+    _respects_its_input: lambda solver: (
+        solver.walk in (None, "whole", "columns") and not _is_variant(solver.name)
+    ),
 }
 # Each takes a backend's name and, optionally, a device, and raises if the backend falls short.
 CHECKS: dict[str, Callable[..., None]] = {
-    solver + rule.__name__: partial(_check, rule, solver)
-    for rule, solvers in _RULES.items()
-    for solver in solvers
+    solver.name + rule.__name__: partial(_check, rule, solver.name)
+    for rule, holds in _RULES.items()
+    for solver in filter(holds, catalog.SOLVERS.values())
 }

@@ -152,7 +152,7 @@ def _status_change(old: Cell | None, new: Cell | None, same_limits: bool) -> Cha
             return None
         # A cell near a time limit is skipped in some runs and not in others. The prediction rests
         # on smaller cells, which fail in their own right if they slowed.
-        if new and same_limits and new.reason.startswith("predicted"):
+        if new and same_limits and "predicted" in new.flags:
             return Change(old, "not rerun", new.reason)
         return Change(old, "vanished", f"skipped: {new.reason}" if new else "not measured")
     is_new = old is None or old.status == "skipped"

@@ -2,11 +2,15 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from itertools import pairwise
 from statistics import median
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from linbench.bench.sessions.record import Cell, Process
+from linbench.bench.sessions.record import Cell, CellKey, Process
+
+Item = TypeVar("Item")
+Key = TypeVar("Key", bound=Hashable)
 
 CONFIDENCE = 0.95
 # Code layout and memory placement alone move a time by this much, however steady the clock.
@@ -35,6 +39,13 @@ class Place(NamedTuple):
     rank: int  # from 1; tied cells share a rank
     cell: Cell
     tied: bool
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
 
 
 def median_interval(values: Sequence[float]) -> tuple[float, float]:
@@ -100,7 +111,17 @@ def places(cells: Iterable[Cell]) -> list[Place]:
 
 def rank(cells: Iterable[Cell]) -> dict[Group, list[Place]]:
     """The places in every group that has a ranked cell."""
-    groups = defaultdict(list)
-    for cell in filter(is_ranked, cells):
-        groups[group_of(cell)].append(cell)
+    groups = grouped(filter(is_ranked, cells), group_of)
     return {group: places(members) for group, members in groups.items()}
+
+
+def doubts(cells: list[Cell]) -> dict[CellKey, float]:
+    """How unsure each place is whose interval meets a neighbour's. The lead counts most."""
+    found: dict[CellKey, float] = {}
+    for places in rank(cells).values():
+        for position, (ahead, behind) in enumerate(pairwise(places), 1):
+            fast, slow = estimate_of(ahead.cell), estimate_of(behind.cell)
+            if slow.low <= fast.high:
+                for key in (ahead.cell.key, behind.cell.key):
+                    found[key] = max(found.get(key, 0.0), fast.high / slow.low / position)
+    return found

@@ -1,14 +1,14 @@
 """The generated problems. Most share one shape, because JAX compiles anew for each."""
 
+from functools import partial
+
 import numpy as np
 
-from linbench.bench.check.problem import Floats, KnownProblem
+from linbench.bench.check.problem import EVERY_WALK, Floats, KnownProblem
 
 ROWS = 40
 MANY_ROWS = 30_000
 SLOPES = np.array([3.0, -2.0, 0.5])
-EVERY_SOLVER = ("direct", "gd", "sgd", "momentum", "adam", "cd", "cd-gram")
-SPARSE_SOLVERS = ("gd", "cd", "cd-gram")
 
 
 def problems() -> list[KnownProblem]:
@@ -17,7 +17,7 @@ def problems() -> list[KnownProblem]:
 
 def ordinary() -> KnownProblem:
     X, y = _sample()
-    return KnownProblem("ordinary", X, y, "ordinary data", solvers=EVERY_SOLVER)
+    return KnownProblem("ordinary", X, y, "ordinary data", walks=EVERY_WALK)
 
 
 def conditioned(condition: float, rows: int, features: int, seed: int = 0) -> Floats:
@@ -42,29 +42,17 @@ def _awkward_columns() -> list[KnownProblem]:
     X, y = _sample()
     correlated, collinear = (conditioned(k, ROWS, 3) + 1.0 for k in (40.0, 1e6))
     duplicated, constant = X[:, [0, 0, 1]], np.c_[X[:, :2], np.full(ROWS, 0.1)]
+    offset, mixed = X + np.array([1.7e9, 2000.0, -3e6]), X * [1e-8, 1.0, 1e8]
+    basic = partial(KnownProblem, y=y, walks=EVERY_WALK)
     return [
         ordinary(),
         KnownProblem("one feature", X[:, :1], y, "a single feature"),
-        KnownProblem(
-            "offsets",
-            X + np.array([1.7e9, 2000.0, -3e6]),
-            y,
-            "columns far from zero, such as years and timestamps",
-            solvers=EVERY_SOLVER,
-        ),
-        KnownProblem(
-            "mixed scales",
-            X * [1e-8, 1.0, 1e8],
-            y,
-            "columns of very different sizes",
-            solvers=EVERY_SOLVER,
-        ),
-        KnownProblem(
+        basic("offsets", offset, kind="columns far from zero, such as years and timestamps"),
+        basic("mixed scales", mixed, kind="columns of very different sizes"),
+        basic(
             "extreme scales",
             X * [1e-300, 1.0, 1e300],
-            y,
-            "columns near the ends of float64's range",
-            solvers=EVERY_SOLVER,
+            kind="columns near the ends of float64's range",
             for_contenders=False,
         ),
         KnownProblem(
@@ -72,14 +60,12 @@ def _awkward_columns() -> list[KnownProblem]:
             correlated,
             _target(correlated),
             "correlated columns, on which descent needs many steps",
-            solvers=("direct", "gd", "cd-gram"),
+            walks=("whole", "gram"),
         ),
         KnownProblem("collinear", collinear, _target(collinear, 1e-6), "nearly dependent columns"),
         KnownProblem("cubic", X[:, :1] + 100.0, y, "powers of one feature", {"degree": 3}),
-        KnownProblem(
-            "duplicate", duplicated, y, "a repeated column", solvers=("direct", "gd", "cd")
-        ),
-        KnownProblem("constant", constant, y, "a constant column", solvers=EVERY_SOLVER),
+        KnownProblem("duplicate", duplicated, y, "a repeated column", walks=("whole", "columns")),
+        basic("constant", constant, kind="a constant column"),
         KnownProblem("wide", X[:5].T, y[:3], "more features than rows"),
     ]
 
@@ -96,7 +82,7 @@ def _awkward_arrays() -> list[KnownProblem]:
             "integers whose products overflow 32 bits",
         ),
         KnownProblem("y as a column", X, y[:, None], "y of shape (rows, 1)", for_contenders=False),
-        KnownProblem("many rows", tall, _target(tall), "many rows", solvers=("direct", "gd")),
+        KnownProblem("many rows", tall, _target(tall), "many rows", walks=("whole",)),
         KnownProblem(
             "float32 input",
             tall.astype(np.float32),
@@ -110,13 +96,13 @@ def _options() -> list[KnownProblem]:
     X, y = _sample()
     weights = np.random.default_rng(3).uniform(0.0, 4.0, ROWS)
 
-    def having(name: str, kind: str, solvers: tuple[str, ...], **options: object) -> KnownProblem:
-        return KnownProblem(name, X, y, kind, options, solvers, for_contenders=False)
+    def having(name: str, kind: str, *walks: str, **options: object) -> KnownProblem:
+        return KnownProblem(name, X, y, kind, options, walks, for_contenders=False)
 
     return [
-        having("no intercept", "intercept=False", ("direct",), intercept=False),
-        having("weights", "weighted rows", ("direct",), sample_weight=weights),
-        having("ridge", "an l2 penalty", ("direct", "gd", "cd"), l2=0.3),
-        having("elastic net", "l1 and l2 penalties", SPARSE_SOLVERS, l1=2.5, l2=0.1),
-        having("float32", "dtype='float32'", ("direct", "gd"), dtype="float32"),
+        having("no intercept", "intercept=False", intercept=False),
+        having("weights", "weighted rows", sample_weight=weights),
+        having("ridge", "an l2 penalty", "whole", "columns", l2=0.3),
+        having("elastic net", "l1 and l2 penalties", "whole", "columns", "gram", l1=2.5, l2=0.1),
+        having("float32", "dtype='float32'", "whole", dtype="float32"),
     ]

@@ -94,7 +94,7 @@ def _relative_errors(problem: KnownProblem, theta: Floats) -> Floats:
     answer = _answer(problem)
     # A constant column has no spread; its slope matters as much as its value is large.
     scales = np.where(problem.spreads > 0, problem.spreads, np.abs(problem.means))
-    scales = np.r_[[1.0] * problem.intercept, np.where(scales > 0, scales, 1.0)]
+    scales = np.r_[[1.0] if problem.intercept else [], np.where(scales > 0, scales, 1.0)]
     sizes = np.maximum(np.abs(answer), SMALL * _largest(problem) / scales)
     if problem.certified is not None:
         # NIST's own measure has no such allowance.

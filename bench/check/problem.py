@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from linbench.bench.oracle import exact
+from linbench.backends.solvers.catalog import SPECIAL_OPTIONS, Solver, Walk
+from linbench.bench.oracle import exact, textbook
 
 Floats = NDArray[np.float64]
+EVERY_WALK = get_args(Walk)
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,11 +23,18 @@ class KnownProblem:
     """The kind of input, in words that complete "fails on ..."."""
     options: dict[str, Any] = field(default_factory=dict)
     """The options of `linbench.fit` that belong to the problem."""
-    solvers: tuple[str, ...] = ("direct",)
-    """The solvers that can be expected to finish it promptly."""
+    walks: tuple[str, ...] = ()
+    """The catalog's walks by which an iterative solver can be expected to finish it promptly."""
     for_contenders: bool = True
     certified: Floats | None = None
     """A published answer, for the decimal data that X and y are rounded from."""
+
+    def suits(self, solver: Solver) -> bool:
+        if any(name in SPECIAL_OPTIONS and name not in solver.options for name in self.options):
+            return False
+        if not solver.iterative or self.walks == EVERY_WALK:
+            return True
+        return solver.walk in self.walks and not textbook.statement(solver.name).variant
 
     @property
     def intercept(self) -> bool:

@@ -8,23 +8,23 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import numpy as np
-
+from linbench.bench.entrants.base import Entrant
+from linbench.bench.sessions.provenance import hash_files
 from linbench.errors import InputError
 
 
-class NotTheta(ValueError):
-    """A function returned something that cannot be a theta."""
-
-
-@dataclass(frozen=True)
-class Contender:
+@dataclass(frozen=True, kw_only=True)
+class Contender(Entrant):
     path: Path
-    function: str
-    name: str
+    attribute: str  # the function's name in its file
 
-    def load(self) -> Callable[..., Any]:
-        """Run the user's file and return the function. Call this in a worker only."""
+    kind = "contender"
+    users_code = True
+
+    def fingerprints(self) -> dict[str, str]:
+        return {f"contender {self.name}": hash_files([self.path])}
+
+    def import_function(self) -> Callable[..., Any]:
         # As for a script, the file can import its neighbours.
         sys.path.insert(0, str(self.path.parent))
         name = self.path.stem if self.path.stem not in sys.modules else f"_{self.path.stem}_"
@@ -32,9 +32,9 @@ class Contender:
         module.__file__ = str(self.path)
         # Not by import, whose cached bytecode can miss an edit made within the same second.
         exec(compile(self.path.read_bytes(), self.path, "exec"), vars(module))
-        function = getattr(module, self.function, None)
+        function = getattr(module, self.attribute, None)
         if not callable(function):
-            raise InputError(f"{self.path.name} has no function named {self.function!r}")
+            raise InputError(f"{self.path.name} has no function named {self.attribute!r}")
         return function
 
 
@@ -49,7 +49,7 @@ def parse(text: str) -> Contender:
     source = path.read_bytes()
     if function.encode() not in source and b"import *" not in source:
         raise InputError(f"{file} has no function named {function!r}")
-    return Contender(path.resolve(), function, function)
+    return Contender(function, path=path.resolve(), attribute=function)
 
 
 def parse_all(texts: Iterable[str], taken: Iterable[str] = ()) -> list[Contender]:
@@ -65,20 +65,3 @@ def parse_all(texts: Iterable[str], taken: Iterable[str] = ()) -> list[Contender
             name += f"-{uses[name]}" if uses[name] > 1 else ""
         named.append(replace(contender, name=name))
     return named
-
-
-def as_theta(result: Any, features: int) -> np.ndarray:
-    """A function's result as a float64 vector on the host, which waits for any device."""
-    if hasattr(result, "detach"):
-        result = result.detach().cpu()
-    expected = f"theta is {features + 1} numbers, the intercept first"
-    try:
-        theta = np.asarray(result)
-        if theta.dtype.kind not in "fiuO" or result is None:
-            raise TypeError
-        theta = theta.astype(np.float64)
-    except (TypeError, ValueError):
-        raise NotTheta(f"returned {type(result).__name__}, but {expected}") from None
-    if theta.shape not in ((features + 1,), (features + 1, 1)):
-        raise NotTheta(f"returned the shape {theta.shape}, but {expected}")
-    return theta.ravel()

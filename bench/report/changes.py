@@ -4,7 +4,8 @@ from collections import Counter
 from statistics import geometric_mean
 
 from linbench.bench.analysis.compare import FAILURES, Change, Comparison
-from linbench.bench.report.formatting import MODES, Names, count, duration, listing, size_of
+from linbench.bench.report.formatting import count, duration, listing
+from linbench.bench.report.labels import MODES, Names, size_of
 from linbench.bench.report.tables import Best, TextTable
 
 
@@ -20,7 +21,7 @@ def table(comparison: Comparison) -> TextTable:
         rows.append(
             [
                 name(cell),
-                f"{size_of(cell)} {MODES[cell.mode]}" + f" {cell.dtype}" * several_dtypes,
+                f"{size_of(cell)} {MODES[cell.mode]}{f' {cell.dtype}' if several_dtypes else ''}",
                 *(map(duration, change.seconds) if change.seconds else ("–", "–")),
                 f"{ratio.value:.2f}× ({ratio.low:.2f} to {ratio.high:.2f})" if ratio else "–",
                 Best(change.outcome.upper()) if failed else change.outcome,

@@ -1,29 +1,22 @@
 """A session's rankings, followed from size to size."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterable
+from typing import NamedTuple
 
-from linbench.bench.analysis.ranking import Place, estimate_of, is_ranked, places
-from linbench.bench.report.formatting import Size, count, implementation, size_of
-from linbench.bench.sessions.record import Cell
-
-Item = TypeVar("Item")
-Key = TypeVar("Key", bound=Hashable)
-
-_SOLVER_ORDER = ("gd", "direct", "cd-gram", "cd", "momentum", "adam", "sgd")
+from linbench.backends.solvers.catalog import SOLVERS
+from linbench.bench.analysis.ranking import Place, estimate_of, grouped, is_ranked, places
+from linbench.bench.report.formatting import count
+from linbench.bench.report.labels import Size, implementation, size_of
+from linbench.bench.sessions.record import DEFAULT_SOLVER, OWN, Cell, method_of
 
 
-def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return dict(groups)
-
-
-def precedence(solver: str, dtype: str) -> tuple[bool, int, str]:
-    """Sorts the most usual work first."""
-    return dtype != "float64", (*_SOLVER_ORDER, solver).index(solver), solver
+def precedence(solver: str, dtype: str) -> tuple[object, ...]:
+    """Sorts the most usual work first: the default, and then the exact and the cheap."""
+    one = method_of(solver)
+    rarity = solver not in SOLVERS, bool(one.loose_tol), one.iterative, not one.by_coordinates
+    listed = [*SOLVERS, solver].index(solver)
+    return dtype != "float64", solver != DEFAULT_SOLVER, rarity, one.reads_rows, listed, solver
 
 
 class Contest(NamedTuple):
@@ -35,23 +28,23 @@ class Contest(NamedTuple):
     accuracy: str  # named only beside a larger contest for the same work
 
     @property
-    def entrants(self) -> list[Cell]:
+    def ranked(self) -> list[Cell]:
         return [cell for cells in self.cells.values() for cell in cells]
 
     @property
     def solvers(self) -> list[str]:
         """The named solvers that took part, the most usual first."""
-        solvers = {cell.solver for cell in self.entrants} - {"own"}
+        solvers = {cell.solver for cell in self.ranked} - {OWN}
         return sorted(solvers, key=lambda solver: precedence(solver, self.dtype))
 
     @property
     def title(self) -> str:
-        solvers = {cell.solver for cell in self.entrants}
+        solvers = {cell.solver for cell in self.ranked}
         accuracy = f" to {self.accuracy}" if self.accuracy else ""
         if self.mode == "epochs":
             return f"An epoch of {min(solvers)} in {self.dtype}{accuracy}"
-        alike = len(solvers) == 1 and "own" not in solvers
-        return f"A whole fit{f' by {min(solvers)}' * alike} in {self.dtype}{accuracy}"
+        by = f" by {min(solvers)}" if len(solvers) == 1 and OWN not in solvers else ""
+        return f"A whole fit{by} in {self.dtype}{accuracy}"
 
     def standings(self, size: Size) -> list[Place]:
         """Each implementation's place, by its best solver and thread count.
@@ -77,11 +70,13 @@ def contests(cells: Iterable[Cell]) -> list[Contest]:
             for layer, alike in enumerate(sorted(by_accuracy, key=len, reverse=True)):
                 layers[alike[0].accuracy if layer else ""][size] = alike
         found += [Contest(mode, dtype, layer, accuracy) for accuracy, layer in layers.items()]
-    return sorted(found, key=lambda c: (c.mode, precedence([*c.solvers, "gd"][0], c.dtype)))
+    return sorted(
+        found, key=lambda c: (c.mode, precedence([*c.solvers, DEFAULT_SOLVER][0], c.dtype))
+    )
 
 
 def _work(cell: Cell) -> tuple[str, str, str]:
-    apart = cell.mode == "epochs" or cell.solver == "sgd"
+    apart = cell.mode == "epochs" or cell.method.loose_tol
     return cell.mode, cell.dtype, cell.solver if apart else ""
 
 
@@ -93,12 +88,8 @@ class Sweep(NamedTuple):
 
     @property
     def fixed(self) -> str:
-        number, noun = (
-            (self.sizes[0].features, "feature")
-            if self.axis == "rows"
-            else (self.sizes[0].rows, "row")
-        )
-        return count(number, noun)
+        size = self.sizes[0]
+        return count(size.features, "feature") if self.axis == "rows" else count(size.rows, "row")
 
 
 def sweeps(sizes: Iterable[Size]) -> list[Sweep]:

@@ -2,16 +2,11 @@
 
 from collections.abc import Callable, Iterator
 
-from linbench.bench.analysis.ranking import estimate_of
+from linbench.bench.analysis.ranking import estimate_of, grouped
 from linbench.bench.report import payback
-from linbench.bench.report.contests import grouped
 from linbench.bench.report.drawing import Painter, row, stacks
-from linbench.bench.report.formatting import (
-    MODES,
-    duration,
-    memory,
-    rounded,
-)
+from linbench.bench.report.formatting import duration, memory, rounded
+from linbench.bench.report.labels import MODES
 from linbench.bench.report.overlay import Entry, View
 from linbench.bench.sessions.record import Cell
 from linbench.model.plots.saving import Figure

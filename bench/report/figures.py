@@ -2,19 +2,12 @@
 
 from collections.abc import Iterator
 
-from linbench.bench.analysis.ranking import group_of, is_ranked
+from linbench.bench.analysis.ranking import group_of, grouped, is_ranked
 from linbench.bench.report import payback
-from linbench.bench.report.contests import grouped, sweeps
+from linbench.bench.report.contests import sweeps
 from linbench.bench.report.drawing import Axis, Painter, Row, row
-from linbench.bench.report.formatting import (
-    MODES,
-    Size,
-    digits,
-    duration,
-    listing,
-    parallelism,
-    times,
-)
+from linbench.bench.report.formatting import digits, duration, listing, times
+from linbench.bench.report.labels import BASELINES, MODES, Size, parallelism
 from linbench.bench.report.overlay import Entry, View
 from linbench.model.plots.saving import Figure
 
@@ -71,7 +64,7 @@ def _gain(entry: Entry, base: Entry, axis: str, **numbers: float) -> Row:
 
 
 def speed_up(view: View, painter: Painter) -> Iterator[Figure]:
-    for baseline, name in (("python", "pure Python"), ("numpy", "numpy")):
+    for baseline, name in BASELINES.items():
         axis = Axis(f"speed-up over {baseline}", "times")
         for mode in MODES:
             alike = grouped(view.timed(mode), lambda e: (e.origin, group_of(e.cell))).values()
@@ -82,7 +75,7 @@ def speed_up(view: View, painter: Painter) -> Iterator[Figure]:
                 if base.cell.backend == baseline
                 for entry in entries
                 # Pure Python's line would press all the others flat.
-                if entry is base or entry.cell.backend != "python"
+                if entry is base or not entry.cell.traits.interpreted
             ]
             sizes = {entry.size for entry, base in pairs if entry is not base}
             title = f"Speed-up over {name}, {MODES[mode]}"

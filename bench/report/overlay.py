@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from linbench.bench.analysis.ranking import Estimate, estimate_of, is_ranked
-from linbench.bench.report.contests import grouped, precedence
-from linbench.bench.report.formatting import Size, implementation, parallelism, size_of
-from linbench.bench.sessions.record import Cell, Session, read_session
+from linbench.backends.solvers.catalog import DIRECT
+from linbench.bench.analysis.ranking import Estimate, estimate_of, grouped, is_ranked
+from linbench.bench.report.contests import precedence
+from linbench.bench.report.labels import Size, implementation, parallelism, size_of
+from linbench.bench.sessions.record import OWN, Cell, Session, method_of, read_session
 
 
 def read_sessions(folders: Iterable[Path]) -> list[Session]:
@@ -58,7 +59,7 @@ class View(NamedTuple):
 
     @property
     def title(self) -> str:
-        return self.dtype if self.solver == "own" else f"{self.solver}, {self.dtype}"
+        return self.dtype if self.solver == OWN else f"{self.solver}, {self.dtype}"
 
     @property
     def widest(self) -> list[Entry]:
@@ -82,12 +83,12 @@ def views(sessions: list[Session]) -> list[View]:
     found = []
     for dtype, entries in grouped(ran, lambda entry: entry.cell.dtype).items():
         by_solver = grouped(entries, lambda entry: entry.cell.solver)
-        hosts = sorted(by_solver.keys() - {"own", "sgd"}, key=lambda s: precedence(s, dtype))
-        if hosts:
-            by_solver["direct" if "direct" in hosts else hosts[0]] += by_solver.pop("own", [])
+        if hosts := [one for one in by_solver if one != OWN and not method_of(one).loose_tol]:
+            host = min(hosts, key=lambda one: (one != DIRECT.name, precedence(one, dtype)))
+            by_solver[host] += by_solver.pop(OWN, [])
         found += [View(solver, dtype, members) for solver, members in by_solver.items()]
     found.sort(key=lambda view: precedence(view.solver, view.dtype))
     # The report opens where the contenders and peers are.
-    opening = (view for view in found if any(e.cell.solver == "own" for e in view.entries))
+    opening = (view for view in found if any(e.cell.solver == OWN for e in view.entries))
     first = next(opening, None)
     return sorted(found, key=lambda view: view is not first)

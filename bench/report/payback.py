@@ -4,20 +4,18 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from linbench.bench.analysis.ranking import estimate_of, is_tie
-from linbench.bench.report.contests import Contest, grouped
-from linbench.bench.report.formatting import (
+from linbench.bench.analysis.ranking import estimate_of, grouped, is_tie
+from linbench.bench.report.contests import Contest
+from linbench.bench.report.formatting import count, duration, listing, times
+from linbench.bench.report.labels import (
+    PLAIN_BACKEND,
     Names,
     Size,
-    count,
-    duration,
     implementation,
-    listing,
     parallelism,
     size_of,
-    times,
 )
-from linbench.bench.sessions.record import Cell
+from linbench.bench.sessions.record import OWN, Cell
 
 UNITS = ("thread", "worker")
 # Below this, a slow first call is a cold cache and not worth a sentence.
@@ -69,17 +67,17 @@ def compilation(found: list[Contest]) -> list[str]:
     main = found[0]
     # The solver that the verdict recommends for the largest data.
     fits = (cell for cell in main.cells[max(main.cells)] if cell.kind == "backend")
-    solvers = {"own", *(cell.solver for cell in sorted(fits, key=estimate_of)[:1])}
-    kin = (c for contest in found if contest.dtype == main.dtype for c in contest.entrants)
+    solvers = {OWN, *(cell.solver for cell in sorted(fits, key=estimate_of)[:1])}
+    kin = (c for contest in found if contest.dtype == main.dtype for c in contest.ranked)
     # The session's first solver pays for the part of the start that all solvers share.
     paying = solvers | {*main.solvers[:1]}
     by_name = grouped((c for c in kin if c.solver in paying and c.kind != "peer"), implementation)
     starts = {name: sum(start_up(cells)) for name, cells in by_name.items()}
-    timed = grouped((c for c in main.entrants if c.solver in solvers), implementation)
+    timed = grouped((c for c in main.ranked if c.solver in solvers), implementation)
     fastest = {name: _fastest(cells) for name, cells in timed.items() if name in starts}
     if len(fastest) < 2:
         return []
-    plain = "numpy" if "numpy" in fastest else min(fastest, key=lambda name: starts[name])
+    plain = min(fastest, key=lambda name: (name != PLAIN_BACKEND, starts[name]))
     sentences = []
     for name, cells in fastest.items():
         extra = starts[name] - starts[plain]
@@ -89,7 +87,7 @@ def compilation(found: list[Contest]) -> list[str]:
         savings = {size: _saving(cells[size], fastest[plain][size]) for size in shared}
         compiling = start_up(by_name[name])[1]
         work = "import and compile" if compiling > _COMPILING_SECONDS else "start"
-        who = Names(main.entrants, brief=True)(cells[max(cells)]) if len(main.solvers) > 1 else name
+        who = Names(main.ranked, brief=True)(cells[max(cells)]) if len(main.solvers) > 1 else name
         sentence = f"{who} takes {duration(extra)} longer than {plain} to {work}"
         sentence += f", and {_repays(extra, savings, main.mode)}."
         again = start_up(by_name[name], later=True)
@@ -120,8 +118,8 @@ def _lower(title: str) -> str:
 
 
 def _duels(contest: Contest) -> dict[Size, tuple[Cell, Cell]]:
-    on_gpu = _fastest(cell for cell in contest.entrants if cell.device != "cpu")
-    on_cpu = _fastest(cell for cell in contest.entrants if cell.device == "cpu")
+    on_gpu = _fastest(cell for cell in contest.ranked if cell.device != "cpu")
+    on_cpu = _fastest(cell for cell in contest.ranked if cell.device == "cpu")
     return {size: (cell, on_cpu[size]) for size, cell in on_gpu.items() if size in on_cpu}
 
 
@@ -160,7 +158,7 @@ def scaling(found: list[Contest]) -> list[str]:
 
 
 def _scaling(contest: Contest, unit: str) -> Iterator[str]:
-    runs = scaling_runs(contest.entrants, unit)
+    runs = scaling_runs(contest.ranked, unit)
     ranges = grouped(runs, lambda run: (parallelism(run[0])[unit], parallelism(run[-1])[unit]))
     for (few, many), alike in ranges.items():
         effects = listing((_effect(run[0], run[-1]) for run in alike), most=len(alike))

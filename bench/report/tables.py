@@ -4,20 +4,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from linbench.bench.analysis.ranking import estimate_of, is_ranked, rank
-from linbench.bench.report.contests import contests, grouped
-from linbench.bench.report.formatting import (
-    MODES,
-    Names,
-    duration,
-    listing,
-    memory,
-    rounded,
-    size_of,
-)
+from linbench.bench.analysis.ranking import estimate_of, grouped, is_ranked, rank
+from linbench.bench.report.contests import contests
+from linbench.bench.report.formatting import duration, listing, memory, rounded
+from linbench.bench.report.labels import MODES, Names, size_of
 from linbench.bench.report.overlay import Entry, View, entries_of
 from linbench.bench.report.verdict import headline_contests, leaders
-from linbench.bench.sessions.record import FLAGS, Cell, Device, Session
+from linbench.bench.sessions.record import FLAGS, OWN, Cell, Device, Session
 
 
 class Best(str):
@@ -34,7 +27,7 @@ def winners(session: Session) -> Iterator[TextTable]:
     """The fastest at each size, for the whole fits that the verdict speaks of."""
     main = headline_contests(contests(session.cells))
     for contest in [contest for contest in main if contest.mode == "converge"] or main:
-        name = Names(contest.entrants, brief=True)
+        name = Names(contest.ranked, brief=True)
         rows = []
         for size in contest.cells:
             standings = contest.standings(size)
@@ -124,7 +117,7 @@ def _describe(cells: list[Cell], names: Names) -> str:
     """Exactly these cells in few words: those that differ in one respect share a phrase."""
     phrases: list[tuple[str, ...]] = [
         (
-            "" if cell.solver == "own" else cell.solver,
+            "" if cell.solver == OWN else cell.solver,
             cell.dtype,
             MODES[cell.mode],
             " of ".join(names.counts(cell)),

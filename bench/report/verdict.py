@@ -3,20 +3,11 @@
 import math
 from collections.abc import Iterator
 
-from linbench.bench.analysis.ranking import Place, estimate_of, is_ranked
+from linbench.bench.analysis.ranking import Place, estimate_of, grouped, is_ranked
 from linbench.bench.report import payback
-from linbench.bench.report.contests import Contest, Sweep, contests, grouped, precedence, sweeps
-from linbench.bench.report.formatting import (
-    Names,
-    Size,
-    count,
-    digits,
-    implementation,
-    listing,
-    rounded,
-    span,
-    times,
-)
+from linbench.bench.report.contests import Contest, Sweep, contests, precedence, sweeps
+from linbench.bench.report.formatting import count, digits, listing, rounded, span, times
+from linbench.bench.report.labels import Names, Size, implementation
 from linbench.bench.sessions.record import Session
 
 CAUTION = "Take care"
@@ -49,9 +40,9 @@ def findings(session: Session) -> dict[str, list[str]]:
 def headline_contests(found: list[Contest]) -> list[Contest]:
     """Whole fits in each dtype, and one kind of epoch. The rest is left to tables and charts."""
     fits = [contest for contest in found if contest.mode == "converge"]
-    accurate = [contest for contest in fits if contest.solvers != ["sgd"]]
+    accurate = [contest for contest in fits if not contest.ranked[0].method.loose_tol]
     epochs = [contest for contest in found if contest.mode == "epochs"]
-    contested = [one for one in epochs if len(set(map(implementation, one.entrants))) > 1]
+    contested = [one for one in epochs if len(set(map(implementation, one.ranked))) > 1]
     return (accurate or fits) + (contested if fits else contested or epochs)[:1]
 
 
@@ -79,7 +70,7 @@ def _cautions(session: Session) -> Iterator[str]:
 
 def _agreement(session: Session) -> list[str]:
     ranked = sorted(filter(is_ranked, session.cells), key=lambda c: precedence(c.solver, c.dtype))
-    kinds = grouped(ranked, lambda cell: cell.dtype + " by sgd" * (cell.solver == "sgd"))
+    kinds = grouped(ranked, lambda c: f"{c.dtype} by {c.solver}" if c.method.loose_tol else c.dtype)
     parts = [f"{count(int(min(map(digits, c))), 'digit')} in {kind}" for kind, c in kinds.items()]
     sentence = f"Every ranked theta matches its reference to at least {listing(parts)}."
     return [sentence] if ranked else []
@@ -90,7 +81,7 @@ def leaders(standings: list[Place]) -> list[Place]:
 
 
 def _advice(contest: Contest) -> Iterator[str]:
-    name = Names(contest.entrants, brief=True)
+    name = Names(contest.ranked, brief=True)
     standings = {size: contest.standings(size) for size in contest.cells}
 
     def outcome(size: Size) -> tuple[tuple[str, ...], bool]:

@@ -1,7 +1,7 @@
 """The data that a session runs on. A worker can produce any range of rows by itself."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -14,7 +14,7 @@ _BLOCK_VALUES = 1 << 19
 _LARGEST_VALUE = 1e301  # the reference sums a block of values, which must not overflow
 
 
-class SessionData(Protocol):
+class SessionData(Hashable, Protocol):
     @property
     def name(self) -> str: ...
     @property

@@ -3,11 +3,11 @@
 from functools import cache
 from timeit import repeat
 
+from linbench.bench.oracle import textbook
 from linbench.bench.run.settings import SessionSettings
-from linbench.bench.run.workloads import fixed_epochs
 from linbench.bench.sessions.record import Cell
 
-_FULL_DASK_SECONDS = 1.0
+_FULL_CLUSTER_SECONDS = 1.0
 
 
 def reason_to_skip(cell: Cell, measured: list[Cell], settings: SessionSettings) -> str | None:
@@ -18,12 +18,12 @@ def reason_to_skip(cell: Cell, measured: list[Cell], settings: SessionSettings) 
     timed = [one for one in smaller if one.seconds]
     # Half the timeout, because a prediction that falls short would fail the session.
     limit, option = settings.timeout / 2, "half of --timeout"
-    if cell.backend == "python" and settings.python_limit < limit:
+    if cell.traits.interpreted and settings.python_limit < limit:
         limit, option = settings.python_limit, "--python-limit"
-    # Each of Dask's epochs is a round trip, which would make these cells most of the session.
-    stepwise = cell.mode == "converge" and cell.solver not in ("direct", "cd-gram")
-    if settings.preset == "full" and cell.backend == "dask" and stepwise:
-        limit, option = min((limit, option), (_FULL_DASK_SECONDS, "the full preset's limit"))
+    # On a cluster each epoch is a round trip, which would make these cells most of the session.
+    stepwise = cell.mode == "converge" and cell.method.reads_rows
+    if settings.preset == "full" and cell.traits.clustered and stepwise:
+        limit, option = min((limit, option), (_FULL_CLUSTER_SECONDS, "the full preset's limit"))
     seconds, basis = _predict(cell, timed, measured)
     if seconds > limit:
         return (
@@ -34,7 +34,7 @@ def reason_to_skip(cell: Cell, measured: list[Cell], settings: SessionSettings) 
 
 def _work(cell: Cell) -> int:
     width = cell.features + 1
-    squared = cell.backend == "python" and cell.solver in ("direct", "cd-gram")
+    squared = cell.traits.interpreted and not cell.method.reads_rows
     return cell.rows * width * (width + 8 if squared else 1)
 
 
@@ -63,15 +63,17 @@ def _predict(cell: Cell, timed: list[Cell], measured: list[Cell]) -> tuple[float
         for one in measured
         if one.epochs and one.status == "ok" and one.key[:6] == cell.key[:6]
     ]
-    if cell.solver != "cd-gram" and converged and stepped and stepped[0].seconds:
+    if cell.method.reads_rows and converged and stepped and stepped[0].seconds:
         return stepped[0].seconds / (stepped[0].epochs or 1) * converged[0], "its time for an epoch"
-    if cell.backend != "python":
+    if not cell.traits.interpreted:
         return _extrapolated(cell, timed), "smaller sizes"
     # Pure Python has no overhead to speak of: its time is in proportion to the work.
     if timed:
         return (timed[-1].seconds or 0) * _work(cell) / _work(timed[-1]), "smaller sizes"
-    epochs = converged[0] if converged else fixed_epochs(cell.solver)
-    passes = 1 if cell.solver in ("direct", "cd-gram") else 2 * epochs
+    passes = 1
+    if cell.method.reads_rows:
+        fixed = textbook.statement(cell.solver).timed
+        passes = 2 * (converged[0] if converged else fixed.epochs if fixed else cell.features + 1)
     return passes * _work(cell) * _multiply_add_seconds(), "the interpreter's speed"
 
 

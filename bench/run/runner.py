@@ -1,23 +1,24 @@
 """Running a plan: passes with fresh workers, batches of comparable cells, interleaved rounds."""
 
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterator
-from itertools import pairwise
 from pathlib import Path
 
-from linbench.bench.analysis import plausibility, ranking
+from linbench.bench.analysis import conclusions
+from linbench.bench.analysis.ranking import doubts, group_of, grouped
+from linbench.bench.entrants.base import Entrant
 from linbench.bench.run import forecast
-from linbench.bench.run.entrant_worker import Seat
+from linbench.bench.run.datasets import SessionData
 from linbench.bench.run.plan import Job, SessionPlan, memory_needed
-from linbench.bench.run.sampler import Trial
-from linbench.bench.run.timer import Implementation
-from linbench.bench.run.workloads import Tasks
-from linbench.bench.sessions.record import Cell, CellKey, Session, write_session
+from linbench.bench.run.sampler import Sampler
+from linbench.bench.run.settings import resolve
+from linbench.bench.run.timed_worker import TimedWorker
+from linbench.bench.run.workloads import Workloads
+from linbench.bench.sessions.record import Cell, Session, write_session
 from linbench.system import free_memory
 
 # Called with the pass, the cells done and to do in it, and the cell now running.
-Progress = Callable[[int, int, int, Cell], None]
+OnProgress = Callable[[int, int, int, Cell], None]
 
 # Unless told how many, a session makes two passes, and each further one if it can end by this time.
 # A shared machine is slow for seconds on end, so a short session needs many to see it undisturbed.
@@ -30,13 +31,13 @@ _SAVE_EVERY_SECONDS = 1.0
 
 class Runner:
     def __init__(
-        self, plan: SessionPlan, session: Session, folder: Path, progress: Progress
+        self, plan: SessionPlan, session: Session, folder: Path, progress: OnProgress
     ) -> None:
         self.settings, self.session = plan.settings, session
         self.folder, self.progress = folder, progress
-        self.jobs, self.is_default = plan.jobs, plan.settings.is_default()
-        self.tasks = Tasks(plan.settings.l1, plan.settings.l2)
-        self.seats: dict[Implementation, Seat] = {}
+        self.jobs, self.is_default = plan.jobs, plan.settings == resolve({})
+        self.workloads = Workloads(plan.settings.l1, plan.settings.l2)
+        self.workers: dict[Entrant, TimedWorker] = {}
         self.began = self.saved = time.monotonic()
         self.earlier_seconds = session.elapsed_seconds
         self.last_pass_seconds = 0.0
@@ -62,7 +63,7 @@ class Runner:
         session.cells = [job.cell for job in self.jobs if not _is_pending(job.cell)]
         session.pending = [job.cell for job in self.jobs if _is_pending(job.cell)]
         session.elapsed_seconds = round(self.earlier_seconds + self._spent(), 1)
-        plausibility.review_noise(session)
+        session.noise, session.noisy = conclusions.noise(session.cells)
         write_session(session, self.folder)
         self.saved = time.monotonic()
 
@@ -105,59 +106,44 @@ class Runner:
                     self._batch(batch, done, len(due))
                 done += len(batch)
         finally:
-            while self.seats:
-                self.seats.popitem()[1].close()
+            while self.workers:
+                self.workers.popitem()[1].close()
         self.last_pass_seconds = time.monotonic() - began
 
     def _batch(self, batch: list[Job], done: int, total: int) -> None:
         """Rounds go to each cell in turn, so that any drift of the machine falls on all alike."""
-        self._make_room(batch)
-        trials = []
+        needed = {job.entrant for job in batch}
+        for entrant, worker in self.workers.items():
+            worker.release(data_too=entrant not in needed)
+        samplers = []
         for job in batch:
             self.progress(self.session.passes, done, total, job.cell)
-            if trial := self._begin(job):
-                trial.step()
-                trials.append(trial)
+            if sampler := self._begin(job):
+                sampler.step()
+                samplers.append(sampler)
             self.save()
-        while trials := [trial for trial in trials if not trial.done]:
-            for trial in trials:
-                self.progress(
-                    self.session.passes, done + len(batch) - len(trials), total, trial.cell
-                )
-                trial.step()
-                if trial.done or time.monotonic() - self.saved > _SAVE_EVERY_SECONDS:
+        while samplers := [sampler for sampler in samplers if not sampler.done]:
+            finished = done + len(batch) - len(samplers)
+            for sampler in samplers:
+                self.progress(self.session.passes, finished, total, sampler.job.cell)
+                sampler.step()
+                if sampler.done or time.monotonic() - self.saved > _SAVE_EVERY_SECONDS:
                     self.save()
             # No one always follows the same neighbour.
-            trials.reverse()
+            samplers.reverse()
 
-    def _make_room(self, batch: list[Job]) -> None:
-        needed = {job.implementation for job in batch}
-        for implementation, seat in self.seats.items():
-            seat.release(data_too=implementation not in needed)
-
-    def _begin(self, job: Job) -> Trial | None:
-        cell, index = job.cell, self.session.passes
+    def _begin(self, job: Job) -> Sampler | None:
+        cell = job.cell
         if not cell.processes:
-            out_of_time = None if self._affords(0) else "the budget ran out before its turn"
-            reason = out_of_time or forecast.reason_to_skip(cell, self.session.cells, self.settings)
-            if reason:
-                cell.reason = reason
+            if not self._affords(0):
+                job.cell = conclusions.skipped(cell, "the budget ran out before its turn")
                 return None
-        seat = self.seats.setdefault(job.implementation, Seat(job.implementation))
-        task = self.tasks.get(job.dataset, cell)
-        return Trial(job, task, seat, index, self.settings.timeout, self.session.machine)
-
-
-def doubts(cells: list[Cell]) -> dict[CellKey, float]:
-    """How unsure each place is whose interval meets a neighbour's. The lead counts most."""
-    found: dict[CellKey, float] = {}
-    for places in ranking.rank(cells).values():
-        for position, (ahead, behind) in enumerate(pairwise(places), 1):
-            fast, slow = ranking.estimate_of(ahead.cell), ranking.estimate_of(behind.cell)
-            if slow.low <= fast.high:
-                for key in (ahead.cell.key, behind.cell.key):
-                    found[key] = max(found.get(key, 0.0), fast.high / slow.low / position)
-    return found
+            if reason := forecast.reason_to_skip(cell, self.session.cells, self.settings):
+                job.cell = conclusions.skipped(cell, reason, predicted=True)
+                return None
+        worker = self.workers.setdefault(job.entrant, TimedWorker(job.entrant))
+        workload = self.workloads.get(job.dataset, cell.dtype, cell.mode, cell.solver)
+        return Sampler(job, workload, worker, self.session, self.settings.timeout)
 
 
 def _is_pending(cell: Cell) -> bool:
@@ -172,23 +158,22 @@ def _is_due(cell: Cell, index: int) -> bool:
 def _cost(batch: list[Job]) -> float:
     """About how long these cells took in their last process."""
     last = [process for job in batch for process in job.cell.processes[-1:]]
-    imports = {job.implementation: job.cell.import_seconds or 0 for job in batch}
+    imports = {job.entrant: job.cell.import_seconds or 0 for job in batch}
     calls = sum(sum(map(sum, one.rounds)) + one.rounds[0][0] for one in last if one.rounds)
     return sum(imports.values()) + calls
 
 
 def _batches(jobs: list[Job]) -> Iterator[list[Job]]:
     """Cells that are compared with each other, as many at a time as memory holds."""
-    groups = defaultdict(list)
-    for job in jobs:
-        cell = job.cell
-        groups[job.dataset, cell.dtype, cell.solver if cell.mode == "epochs" else ""].append(job)
     free = free_memory()
-    for (dataset, _, _), group in groups.items():
+    for (dataset, *_), group in grouped(jobs, _contest).items():
+        by_entrant = grouped(group, lambda job: job.entrant)
         # Pure Python goes last, when the others have shown how many epochs it will need.
-        workers = list(dict.fromkeys(job.implementation for job in group))
-        workers.sort(key=lambda one: one.name == "python")
+        entrants = sorted(by_entrant, key=lambda one: one.traits.interpreted)
         at_once = max(1, free // memory_needed(dataset.rows, dataset.features))
-        for start in range(0, len(workers), at_once):
-            chosen = workers[start : start + at_once]
-            yield [job for one in chosen for job in group if job.implementation == one]
+        for start in range(0, len(entrants), at_once):
+            yield [job for one in entrants[start : start + at_once] for job in by_entrant[one]]
+
+
+def _contest(job: Job) -> tuple[SessionData, str, str]:
+    return job.dataset, job.cell.dtype, group_of(job.cell).solver

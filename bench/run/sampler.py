@@ -1,16 +1,16 @@
-"""One cell in one worker process: its calls, and the status that they earn it."""
+"""Sampling one cell in one worker process, a round at a time."""
 
-import math
-from statistics import median
+from dataclasses import replace
+from typing import Any
 
-from linbench.bench.analysis import plausibility, ranking
-from linbench.bench.run.entrant_worker import Seat, Unusable
+from linbench.bench.analysis.conclusions import Calls, Samples, conclude
 from linbench.bench.run.plan import Job
-from linbench.bench.run.timer import ROUND_CALLS, Bench, Calls
-from linbench.bench.run.worker import Raised, TimedOut, WorkerError
-from linbench.bench.run.workloads import Task
+from linbench.bench.run.timed_worker import TimedWorker, Unusable
+from linbench.bench.run.timer import ROUND_CALLS, Timer
+from linbench.bench.run.worker import START_SECONDS, Raised, TimedOut, WorkerError
+from linbench.bench.run.workloads import Workload
 from linbench.bench.sessions.provenance import scrub
-from linbench.bench.sessions.record import Machine, Process
+from linbench.bench.sessions.record import Process, Session
 
 ROUNDS = 5
 # A cell that has had this much warm time stops at the fewest rounds.
@@ -24,122 +24,102 @@ class Wrong(WorkerError):
     """A call gave a wrong result."""
 
 
-class Trial:
+class Sampler:
     def __init__(
-        self, job: Job, task: Task, seat: Seat, index: int, timeout: float, machine: Machine
+        self, job: Job, workload: Workload, worker: TimedWorker, session: Session, timeout: float
     ) -> None:
-        self.job, self.cell, self.task, self.seat = job, job.cell, task, seat
-        self.timeout, self.machine = timeout, machine
-        self.process = Process(index, finished=False)
-        self.done = False
+        self.job, self.workload, self.worker = job, workload, worker
+        self.earlier, self.machine, self.timeout = job.cell, session.machine, timeout
+        # Compiling or loading kernels is start-up, and so not under the timeout.
+        self.first_timeout = timeout + (START_SECONDS if job.entrant.traits.compiles else 0.0)
+        self.samples = Samples(Process(session.passes, finished=False))
+
+    @property
+    def done(self) -> bool:
+        return self.samples.process.finished
 
     def step(self) -> None:
         """One more round. Whatever goes wrong becomes the cell's status."""
+        cell = self.job.cell
         try:
-            self.seat.ready(self.job.dataset, self.cell.dtype, self.cell.solver)
-            if self.cell.key not in self.seat.open:
+            self.worker.ready(self.job.dataset, cell.dtype, cell.solver)
+            if cell.key not in self.worker.warm:
                 self._warm_up()
             self._round()
         except WorkerError as error:
-            self._fail(error)
+            status, reason = self._failure(error)
+            self._record(failure=(status, scrub(reason)))
+            self._record_process(finished=True)
+            # Its data, or the device's memory, may be spoilt for the cells that follow.
+            if status != "skipped":
+                self.worker.close()
+
+    def _record(self, **new: Any) -> None:
+        self.samples = self.samples._replace(**new)
+        self.job.cell = conclude(self.earlier, self.samples, self.machine)
+
+    def _record_process(self, **new: Any) -> None:
+        self._record(process=replace(self.samples.process, **new))
 
     def _warm_up(self) -> None:
-        cell, process, target = self.cell, self.process, self.task.target
-        cell.accuracy, cell.tolerance = self.task.accuracy, target.tolerance
+        key, target = self.earlier.key, self.workload.target
+        self._record(accuracy=self.workload.accuracy, tolerance=target.tolerance)
         if target.design is not None:
-            plausibility.set_flag(cell, "predictions", True)
-        allowance = self.seat.compile_seconds
-        limit = self._limit(2 * self.timeout + allowance)
-        transfers = self.seat.ask(Bench.set_up, cell.key, self.task, timeout=limit)
-        self.seat.open.add(cell.key)
-        first = self._calls(1, self.timeout + allowance)
-        cell.baseline_bytes = cell.baseline_bytes or first.baseline_bytes
-        if process.first_call_seconds is None:
-            process.import_seconds = self.seat.import_seconds
-            process.first_call_seconds = first.seconds[0]
-            if transfers:
+            self._record(flags=self.samples.flags | {"predictions"})
+        transfers = self._ask(self.timeout + self.first_timeout, Timer.set_up, key, self.workload)
+        self.worker.warm.add(key)
+        first = self._calls(1, self.first_timeout).seconds[0]
+        if self.samples.process.first_call_seconds is None:
+            self._record_process(
+                import_seconds=self.worker.import_seconds,
+                transfer_seconds=min(transfers, default=None),
                 # What the first transfer spent on compiling belongs with the first call.
-                process.transfer_seconds = min(transfers)
-                process.first_call_seconds += transfers[0] - min(transfers)
+                first_call_seconds=first + (transfers[0] - min(transfers) if transfers else 0.0),
+            )
 
     def _round(self) -> None:
-        cell, process = self.cell, self.process
-        calls = self._calls(ROUND_CALLS, self.timeout)
-        if not process.rounds:
-            # An interrupted process's rounds were not interleaved with the ones to come.
-            cell.processes = [*(one for one in cell.processes if one.finished), process]
-        process.rounds.append([float(f"{seconds:.5g}") for seconds in calls.seconds])
-        cell.status, cell.reason = "ok", ""
-        cell.seconds, cell.seconds_low, cell.seconds_high = ranking.estimate(cell.processes)
-        cell.first_call_seconds = cell.processes[0].first_call_seconds
-        for name in ("import_seconds", "transfer_seconds"):
-            times = [getattr(one, name) for one in cell.processes]
-            if known := [seconds for seconds in times if seconds is not None]:
-                setattr(cell, name, median(known))
-        plausibility.review(cell, self.machine)
-        spent, rounds = sum(map(sum, process.rounds)), len(process.rounds)
-        if rounds >= ROUNDS or (rounds >= _FEWEST_ROUNDS and spent >= _ENOUGH_SECONDS):
+        times = (float(f"{one:.5g}") for one in self._calls(ROUND_CALLS, self.timeout).seconds)
+        rounds = (*self.samples.process.rounds, tuple(times))
+        self._record_process(rounds=rounds)
+        enough = len(rounds) >= _FEWEST_ROUNDS and sum(map(sum, rounds)) >= _ENOUGH_SECONDS
+        if enough or len(rounds) >= ROUNDS:
             self._trace()
-            self._probe()
-            self.done = process.finished = True
+            # On small data a cached result is not too fast to be true: only other data shows it.
+            suspect = self.job.entrant.users_code
+            if suspect and self._ask(self.timeout, Timer.remembers, self.workload):
+                raise Wrong("gave the same theta when y was changed: a cached or hard-coded result")
+            self._record_process(finished=True)
 
     def _calls(self, most: int, timeout: float) -> Calls:
-        cell, printed = self.cell, self.seat.printed
-        calls: Calls = self.seat.ask(Bench.time, cell.key, most, timeout=self._limit(timeout))
-        if self.seat.printed > printed:
-            plausibility.set_flag(cell, "printed", True)
-        worst = max(cell.theta_error or 0.0, calls.error)
-        cell.theta_error = worst if math.isfinite(worst) else None
-        cell.epochs = calls.epochs
-        cell.peak_bytes = max(cell.peak_bytes or 0, calls.peak_bytes)
-        cell.peak_device_bytes = (
-            max(cell.peak_device_bytes or 0, calls.peak_device_bytes or 0) or None
-        )
+        printed = self.worker.printed
+        calls: Calls = self._ask(timeout, Timer.time, self.earlier.key, self.workload, most)
+        self._record(calls=(*self.samples.calls, calls))
+        if self.worker.printed > printed:
+            self._record(flags=self.samples.flags | {"printed"})
         if calls.fault:
-            earlier = most > 1 or cell.processes
-            raise Wrong(("right only some of the time: " if earlier else "") + calls.fault)
+            was_right = most > 1 or self.job.cell.processes
+            raise Wrong(("right only some of the time: " if was_right else "") + calls.fault)
         if max(calls.seconds) > timeout:
             raise TimedOut
         return calls
 
     def _trace(self) -> None:
-        cell = self.cell
-        iterative = cell.mode == "converge" and cell.solver != "direct" and cell.epochs
-        if iterative and not cell.trace and (cell.seconds or 0) < _SLOWEST_TRACE_SECONDS:
-            limit = self._limit(self.timeout + self.seat.compile_seconds)
-            points = self.seat.ask(Bench.trace, cell.key, cell.epochs, timeout=limit)
-            if points and points[-1][0] > 3 * (cell.seconds or 0):  # watching may have compiled
-                points = self.seat.ask(Bench.trace, cell.key, cell.epochs, timeout=limit)
-            cell.trace = [[float(f"{at:.4g}"), epoch, float(f"{e:.3g}")] for at, epoch, e in points]
+        cell, seconds = self.job.cell, self.job.cell.seconds or 0
+        iterated = cell.mode == "converge" and cell.epochs
+        if iterated and not cell.trace and seconds < _SLOWEST_TRACE_SECONDS:
+            points = self._ask(self.first_timeout, Timer.trace, self.workload, cell.epochs)
+            if points and points[-1][0] > 3 * seconds:  # watching may have compiled
+                points = self._ask(self.first_timeout, Timer.trace, self.workload, cell.epochs)
+            self._record(trace=[[float(f"{t:.4g}"), n, float(f"{e:.3g}")] for t, n, e in points])
 
-    def _probe(self) -> None:
-        """On small data a cached result is not too fast to be true, so only other data shows it."""
-        limit = self._limit(self.timeout)
-        if self.cell.kind == "contender" and self.seat.ask(
-            Bench.remembers, self.cell.key, timeout=limit
-        ):
-            raise Wrong("gave the same theta when y was changed: a cached or hard-coded result")
+    def _ask(self, timeout: float, *request: Any) -> Any:
+        # The worker also needs a moment to check the result and the input.
+        checking = self.earlier.rows * self.earlier.features / _SLOWEST_CHECKSUM_VALUES_PER_SECOND
+        return self.worker.ask(*request, timeout=timeout + 0.5 + checking)
 
-    def _limit(self, timeout: float) -> float:
-        """When to kill the worker: it also needs a moment to check the result and the input."""
-        values = self.cell.rows * self.cell.features
-        return timeout + 0.5 + values / _SLOWEST_CHECKSUM_VALUES_PER_SECOND
-
-    def _fail(self, error: WorkerError) -> None:
-        cell = self.cell
-        cell.status, cell.reason = "failed", str(error)
-        if isinstance(error, Wrong):
-            cell.status = "wrong"
-        elif isinstance(error, Unusable):
-            cell.status = "skipped"
-        elif isinstance(error, TimedOut):
-            cell.status, cell.reason = "timeout", f"a call took more than {self.timeout:g} s"
-        elif isinstance(error, Raised) and error.kind == "FitError":
-            cell.status = "diverged" if error.fit_status == "diverged" else "failed"
-            cell.reason = error.message
-        cell.reason = scrub(cell.reason)
-        cell.seconds = cell.seconds_low = cell.seconds_high = None
-        self.done = self.process.finished = True
-        # Its data, or the device's memory, may be spoilt for the cells that follow.
-        if cell.status != "skipped":
-            self.seat.close()
+    def _failure(self, error: WorkerError) -> tuple[str, str]:
+        if isinstance(error, TimedOut):
+            return "timeout", f"a call took more than {self.timeout:g} s"
+        if isinstance(error, Raised) and error.kind == "FitError":
+            return "diverged" if error.fit_status == "diverged" else "failed", error.message
+        return {Wrong: "wrong", Unusable: "skipped"}.get(type(error), "failed"), str(error)

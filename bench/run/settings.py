@@ -5,16 +5,17 @@ import math
 import os
 import re
 import tomllib
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
 from types import UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
-from linbench.backends import registry
 from linbench.backends.solvers.catalog import SOLVERS
-from linbench.bench.entrants import peers
+from linbench.bench.entrants import lookup
 from linbench.bench.sessions.machine import usable_cores
+from linbench.bench.sessions.record import DEFAULT_SOLVER, DTYPES, MODES
 from linbench.errors import InputError
 
 FILE_NAME = "session.toml"
@@ -30,8 +31,8 @@ class SessionSettings:
     preset: str = "quick"
     backends: list[str] = field(default_factory=CPU_BACKENDS.copy)
     contenders: list[str] = field(default_factory=list)
-    solvers: list[str] = field(default_factory=lambda: ["gd"])
-    modes: list[str] = field(default_factory=lambda: ["epochs", "converge"])
+    solvers: list[str] = field(default_factory=lambda: [DEFAULT_SOLVER])
+    modes: list[str] = field(default_factory=lambda: list(MODES))
     dtype: list[str] = field(default_factory=lambda: ["float64"])
     sizes: list[str] = field(default_factory=list)
     noise: float = 0.5
@@ -56,9 +57,6 @@ class SessionSettings:
     timeout: float = 60.0
     python_limit: float = 3.0
     budget: float | None = None
-
-    def is_default(self) -> bool:
-        return self == resolve({})
 
     def shareable(self, folder: Path) -> dict[str, Any]:
         """The settings as a session in `folder` stores them: no address, and no absolute path."""
@@ -125,8 +123,8 @@ def _preset(given: dict[str, Any]) -> dict[str, Any]:
     if "workers" in given or "scheduler" in given:
         values["backends"].append("dask")
     if full:
-        values["backends"] = [*registry.names(), *peers.names()]
-        values |= {"solvers": list(SOLVERS), "dtype": ["float64", "float32"]}
+        values["backends"] = lookup.names()
+        values |= {"solvers": list(SOLVERS), "dtype": list(DTYPES)}
         values["workers"] = sorted({1, usable_cores()})
     if "data" in given:
         values["python_limit"] = 20.0
@@ -157,7 +155,7 @@ def _typed(name: str, value: Any, kind: Any) -> Any:
     raise InputError(f"{name} must be {expected[kind]}, not {value!r}")
 
 
-def require_known(what: str, names: list[str], known: list[str]) -> None:
+def require_known(what: str, names: list[str], known: Sequence[str]) -> None:
     for name in names:
         if name not in known:
             close = "".join(f" (did you mean {one}?)" for one in get_close_matches(name, known, 1))
@@ -171,10 +169,10 @@ def require_device(name: str) -> None:
 
 def _check_names(settings: SessionSettings) -> None:
     require_known("preset", [settings.preset], ["quick", "full"])
-    require_known("backend", settings.backends, [*registry.names(), *peers.names()])
+    require_known("backend", settings.backends, lookup.names())
     require_known("solver", settings.solvers, [*SOLVERS, "auto"])
-    require_known("mode", settings.modes, ["epochs", "converge"])
-    require_known("dtype", settings.dtype, ["float64", "float32"])
+    require_known("mode", settings.modes, MODES)
+    require_known("dtype", settings.dtype, DTYPES)
     require_device(settings.device)
     for name in ("solvers", "modes", "dtype", "threads", "workers"):
         if not getattr(settings, name):

@@ -39,6 +39,8 @@ _SERVE = "from linbench.bench.run.worker import serve; serve()"
 class WorkerError(Exception):
     """A call gave no result. The message says why."""
 
+    kind = message = ""  # the name and text of the exception, if the function raised one
+
 
 class Raised(WorkerError):
     """The function raised an exception; the worker lives on."""

@@ -81,7 +81,7 @@ def begin(plan: SessionPlan, here: Machine, folder: Path) -> Session:
     started = Session(
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         machine=here,
-        versions=provenance.versions(),
+        versions=plan.versions,
         commit=provenance.commit(),
         settings=plan.settings.shareable(folder),
         fingerprints=plan.fingerprints,
@@ -114,7 +114,7 @@ def resume(plan: SessionPlan, here: Machine, folder: Path) -> Session:
     now = plan.settings.shareable(folder)
     changed = [f"the setting {name}" for name in _differing(stored.settings, now, _MAY_DIFFER)]
     changed += [f"the {name}" for name in _differing(stored.fingerprints, plan.fingerprints)]
-    changed += [f"{name}'s version" for name in _differing(stored.versions, provenance.versions())]
+    changed += [f"{name}'s version" for name in _differing(stored.versions, plan.versions)]
     if machine.identity(stored.machine) != machine.identity(here):
         changed.append("the hardware")
     if {cell.key for cell in stored.cells + stored.pending} != {job.cell.key for job in plan.jobs}:

@@ -15,12 +15,11 @@ import numpy as np
 import psutil
 
 from linbench.backends import registry
-from linbench.bench.run.worker import START_SECONDS, Raised, Worker, WorkerError
-from linbench.bench.sessions.record import Device, Machine
+from linbench.bench.run.worker import START_SECONDS, Worker, WorkerError
+from linbench.bench.sessions.record import DTYPES, Device, Machine
 from linbench.errors import InputError
 from linbench.system import free_memory, kernel_text
 
-_DTYPES = ("float64", "float32")
 _SIDE = 512
 
 
@@ -32,13 +31,11 @@ def usable_cores() -> int:
 
 
 def _cache_bytes() -> int | None:
-    caches = {
-        (kernel_text(cache / "level"), kernel_text(cache / "shared_cpu_list")): kernel_text(
-            cache / "size"
-        )
-        for cache in Path("/sys/devices/system/cpu").glob("cpu[0-9]*/cache/index*")
-        if kernel_text(cache / "type") != "Instruction"
-    }
+    caches = {}
+    for cache in Path("/sys/devices/system/cpu").glob("cpu[0-9]*/cache/index*"):
+        if kernel_text(cache / "type") != "Instruction":
+            which = kernel_text(cache / "level"), kernel_text(cache / "shared_cpu_list")
+            caches[which] = kernel_text(cache / "size")
     return sum(int(size[:-1]) << 10 for size in caches.values() if size.endswith("K")) or None
 
 
@@ -69,7 +66,7 @@ def _measure_cpu() -> Device:
     reads = min(_cpu_seconds(lambda: matrix @ matrix[0], 1), _best_seconds(lambda: flat @ flat))
     device.read_bytes_per_second = matrix.nbytes / reads
     cores = min(usable_cores(), psutil.cpu_count(logical=False) or 1)
-    for dtype in _DTYPES:
+    for dtype in DTYPES:
         square = np.ones((_SIDE, _SIDE), dtype)
         seconds = _cpu_seconds(partial(np.matmul, square, square.copy()), cores)
         device.flops_per_second[dtype] = 2 * _SIDE**3 / seconds
@@ -81,15 +78,16 @@ def _measure_cuda(name: str) -> Device:
         raise InputError(
             f"no backend can use {name} here; `linbench backends` says what is missing"
         )
-    if not _has_device("torch", name):
-        return Device("CUDA device")
-    import torch
+    try:
+        import torch
 
-    found = torch.cuda.get_device_properties(name)
+        found = torch.cuda.get_device_properties(name)
+    except Exception:  # PyTorch is absent, broken, or built without CUDA
+        return Device("CUDA device")
     device = Device(found.name, found.total_memory, found.L2_cache_size)
     values = torch.ones(min(1 << 28, found.total_memory // 64), dtype=torch.float64, device=name)
     device.read_bytes_per_second = values.nbytes / _best_seconds(lambda: values.sum().item())
-    for dtype in _DTYPES:
+    for dtype in DTYPES:
         square = torch.ones((4096, 4096), dtype=getattr(torch, dtype), device=name)
         seconds = _best_seconds(partial(lambda matrix: (matrix @ matrix)[0, 0].item(), square))
         device.flops_per_second[dtype] = 2 * 4096**3 / seconds
@@ -112,7 +110,7 @@ def measure(device: str) -> Machine:
             if device != "cpu":
                 devices[device] = worker.call(_measure_cuda, device, timeout=START_SECONDS)
         except WorkerError as error:
-            if isinstance(error, Raised) and error.kind == "InputError":
+            if error.kind == "InputError":
                 raise InputError(error.message) from None
             raise OSError(f"could not measure this machine: {error}") from None
     return Machine(f"{platform.system()} {platform.machine()}", usable_cores(), devices)

@@ -23,12 +23,19 @@ _ADDRESS = re.compile(r"\b\w+://[^\s'\"]+")
 _LONGEST_REASON = 400
 
 
-def versions() -> dict[str, str]:
+def versions(backends: list[str]) -> dict[str, str]:
     found = {"python": platform.python_version()}
     for name in (*_LIBRARIES, *(peer.package for peer in PEERS.values())):
         with suppress(metadata.PackageNotFoundError):
             found[name] = metadata.version(name)
+    for entry in _plugins(backends):
+        with suppress(Exception):  # a broken plug-in can raise anything, and its cells will say so
+            found[entry.name] = str(entry.load().version())
     return found
+
+
+def _plugins(names: list[str]) -> list[metadata.EntryPoint]:
+    return [one for one in metadata.entry_points(group="linbench.backends") if one.name in names]
 
 
 def commit() -> str | None:
@@ -58,9 +65,9 @@ def source_files(backends: list[str]) -> list[Path]:
     """The code that produces timings: ours, and that of other packages' backends in use."""
     packages = linbench.backends, linbench.model, linbench.bench
     files = [file for one in packages for file in sorted(Path(one.__path__[0]).rglob("*.py"))]
-    for entry in metadata.entry_points(group="linbench.backends"):
+    for entry in _plugins(backends):
         # Finding a submodule would import its package, so the package is hashed whole.
-        spec = find_spec(entry.module.partition(".")[0]) if entry.name in backends else None
+        spec = find_spec(entry.module.partition(".")[0])
         if spec and spec.submodule_search_locations:
             files += sorted(Path(next(iter(spec.submodule_search_locations))).rglob("*.py"))
         elif spec and spec.origin:

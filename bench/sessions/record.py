@@ -15,6 +15,9 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from annotated_types import Interval, Len
 
+from linbench.backends import registry
+from linbench.backends.solvers.catalog import SOLVERS, Solver
+from linbench.backends.traits import Traits
 from linbench.errors import InputError
 from linbench.system import replacing
 
@@ -25,17 +28,23 @@ FORMAT = "linbench-session"
 VERSION = 1
 FILE_NAME = "session.json"
 
+MODES = ("epochs", "converge")
+DTYPES = ("float64", "float32")
+DEFAULT_SOLVER = "gd"
+OWN = "own"  # the solver of a contender or a peer, which has just the one
+
 # A cell's flags, and what each tells a reader. Only "impossible" keeps a cell out of the ranking.
 FLAGS = {
     "impossible": "faster than this machine can read the data: a cached or unfinished result",
     "noisy": "its rounds differ widely",
+    "predicted": "skipped because smaller sizes predict that it would take too long",
     "predictions": "theta is not unique or not determined here, so predictions were compared",
     "printed": "wrote to the terminal while it ran",
 }
 _CHOICES = {
-    "mode": ("epochs", "converge"),
+    "mode": MODES,
     "kind": ("backend", "peer", "contender"),
-    "dtype": ("float64", "float32"),
+    "dtype": DTYPES,
     "status": ("ok", "skipped", "wrong", "diverged", "failed", "timeout"),
 }
 
@@ -62,22 +71,27 @@ class CellKey(NamedTuple):
     workers: int | None
 
 
-@dataclass
+def method_of(solver: str) -> Solver:
+    """The catalog's record. "auto", "own" and other releases' solvers have an empty one."""
+    return SOLVERS.get(solver) or Solver(solver)
+
+
+@dataclass(frozen=True)
 class Process:
     """What one worker process measured of one cell."""
 
     index: Count  # the pass over the session; processes of one index ran interleaved
     # The seconds of each warm call, by round.
-    rounds: list[Annotated[list[Positive], Len(1)]] = field(default_factory=list)
+    rounds: tuple[Annotated[tuple[Positive, ...], Len(1)], ...] = ()
     import_seconds: Amount | None = None
     transfer_seconds: Amount | None = None  # moving and standardising; `epochs` mode only
     first_call_seconds: Amount | None = None  # includes any compilation
     finished: bool = True
 
 
-@dataclass
+@dataclass(frozen=True)
 class Cell:
-    """One implementation, solver, dtype, dataset and mode. Times are in seconds."""
+    """One entrant, solver, dtype, dataset and mode; `analysis.conclusions` derives the rest."""
 
     dataset: str  # "synthetic", "diabetes" or a file's name
     rows: Size
@@ -89,7 +103,7 @@ class Cell:
     dtype: str = "float64"
     device: str = "cpu"
     threads: Size = 1
-    workers: Size | None = None  # dask only
+    workers: Size | None = None  # of a local cluster
     status: str = "skipped"  # or "ok", "wrong", "diverged", "failed" or "timeout"
     reason: str = ""
     flags: list[str] = field(default_factory=list)
@@ -122,9 +136,12 @@ class Cell:
         return [time for process in self.processes for calls in process.rounds for time in calls]
 
     @property
-    def is_fault(self) -> bool:
-        """Whether this cell fails its session. A peer's trouble is shown, but is not ours."""
-        return self.status not in ("ok", "skipped") and self.kind != "peer"
+    def method(self) -> Solver:
+        return method_of(self.solver)
+
+    @property
+    def traits(self) -> Traits:
+        return registry.traits(self.backend) if self.kind == "backend" else Traits()
 
 
 @dataclass
@@ -164,6 +181,11 @@ class Session:
     noisy: bool = False  # too noisy to rank on
     name: str = ""  # the folder's name; not stored
 
+    @property
+    def ok(self) -> bool:
+        """Whether no cell fails the session. A peer's trouble is shown, but is not ours."""
+        return all(cell.status in ("ok", "skipped") or cell.kind == "peer" for cell in self.cells)
+
 
 def _cell_faults(cell: Cell) -> Iterator[str]:
     for name, choices in _CHOICES.items():
@@ -201,6 +223,10 @@ def _session(data: dict[str, Any], name: str) -> Session:
         raise ValueError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
     if fault := next(_faults(session), None):
         raise ValueError(fault)
+    for cell in session.cells:
+        # Release 0.1.0 stored this in the reason alone.
+        if cell.status == "skipped" and not cell.flags and cell.reason.startswith("predicted"):
+            cell.flags.append("predicted")
     return session
 
 

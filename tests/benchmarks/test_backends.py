@@ -48,7 +48,7 @@ def test_fixed_epochs(benchmark, backend, size):
     data, X, y, answer = problem(size)
     task = workloads.fixed_work(data, answer, "gd", "float64")
     solve = prepare(X, y, backend=backend, **task.options).solve
-    measure(benchmark, f"gd, {workloads.EPOCHS} epochs, {size}", solve, task)
+    measure(benchmark, f"gd, {task.options['epochs']} epochs, {size}", solve, task)
 
 
 @pytest.mark.parametrize("solver", ["gd", "direct"])

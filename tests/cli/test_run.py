@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 import linbench
@@ -65,6 +67,27 @@ def entering(*names):
     return [f"--contender=mine.py:{name}" for name in names]
 
 
+def importing_from(folder):
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.getenv("PYTHONPATH")]))}
+
+
+def plug_in(folder, *body):
+    """Installs the backend `planted`, and returns the environment that finds it."""
+    lines = [
+        "import time",
+        "from linbench.backends.numpy_backend import NumpyBackend",
+        "from linbench.backends.traits import Traits",
+        "class Planted(NumpyBackend):",
+        *(f"    {line}" for line in ("name = 'planted'", *body)),
+    ]
+    (folder / "planted.py").write_text("\n".join(lines))
+    info = folder / "planted-1.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text("Name: planted\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[linbench.backends]\nplanted = planted:Planted\n")
+    return importing_from(folder)
+
+
 def test_each_misbehaviour_gets_its_status_and_spoils_nothing_else(cli, tmp_path):
     done = cli("run", "--backends=numpy", "--sizes=200x3", "--timeout=1", *entering(*FATES), *ONCE)
     assert done.returncode == 1, done.stderr
@@ -110,18 +133,11 @@ def test_a_session_records_every_cost_and_can_be_run_again(cli, tmp_path):
 
 
 def test_a_planted_wrong_backend_fails_the_session_and_is_not_ranked(cli, tmp_path):
-    (tmp_path / "planted.py").write_text(
-        "from linbench.backends.numpy_backend import NumpyBackend\n"
-        "class Planted(NumpyBackend):\n"
-        "    name = 'planted'\n"
-        "    def gradient(self, design, theta, out):\n"
-        "        return super().gradient(design, 0.999 * theta, out)\n"
+    env = plug_in(
+        tmp_path,
+        "def gradient(self, design, theta, out):",
+        "    return super().gradient(design, 0.999 * theta, out)",
     )
-    info = tmp_path / "planted-1.dist-info"
-    info.mkdir()
-    (info / "METADATA").write_text("Name: planted\nVersion: 1\n")
-    (info / "entry_points.txt").write_text("[linbench.backends]\nplanted = planted:Planted\n")
-    env = {"PYTHONPATH": str(tmp_path)}
     done = cli("run", "--backends=numpy,planted", "--sizes=100x2", *ONCE, env=env)
     assert done.returncode == 1
     statuses = linbench.load(tmp_path / "s").groupby("backend").status.agg(list).to_dict()
@@ -130,6 +146,32 @@ def test_a_planted_wrong_backend_fails_the_session_and_is_not_ranked(cli, tmp_pa
         "-",
         "-",
     ]
+
+
+SLOW_TO_START = (
+    "version = classmethod(lambda cls: '7.1')",
+    "cold = True",
+    "def scope(self):",
+    "    time.sleep(1.2 if self.cold else 0)",
+    "    self.cold = False",
+    "    return super().scope()",
+)
+
+
+@pytest.mark.parametrize(
+    ("traits", "cells"),
+    [
+        ("Traits(compiles=True, threaded=False)", [(1, "ok")]),
+        ("Traits()", [(2, "timeout")]),
+    ],
+)
+def test_a_plug_in_is_timed_as_its_traits_say(cli, tmp_path, traits, cells):
+    env = plug_in(tmp_path, f"traits = {traits}", *SLOW_TO_START)
+    options = "--backends=planted", "--modes=converge", "--threads=2", "--timeout=0.5"
+    cli("run", *options, "--sizes=50x2", *ONCE, env=env)
+    session = read_session(tmp_path / "s")
+    assert [(cell.threads, cell.status) for cell in session.cells] == cells
+    assert session.versions["planted"] == "7.1"
 
 
 def test_a_remembered_answer_is_flagged_and_threads_are_bound(cli, tmp_path):
@@ -193,7 +235,7 @@ def test_missing_libraries_are_named_and_the_rest_runs(cli, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
         "import sys\nsys.modules.update(dict.fromkeys(['jax', 'torch', 'altair', 'vl_convert']))"
     )
-    env = {"PYTHONPATH": str(tmp_path)}
+    env = importing_from(tmp_path)
     done = cli("run", "--backends=numpy,jax", "--sizes=50x2", "--processes=1", "--out=s", env=env)
     assert done.returncode == 0, done.stderr
     assert 'pip install ".[jax]"' in done.stdout and "no report" in done.stderr

@@ -7,7 +7,7 @@ from linbench.backends import registry
 
 def command() -> None:
     """List the backends and peers, with their versions and devices."""
-    from linbench.bench.entrants import peers
+    from linbench.bench.entrants.peers import PEERS, PeerEntrant
     from linbench.cli.render.columns import aligned
 
     rows = [["backend", "usable", "version", "devices"]]
@@ -18,8 +18,8 @@ def command() -> None:
         if found.remedy:
             remedies.append([f"{found.name}:", found.remedy])
     others = [["peer", "usable", "package"]]
-    for name, peer in peers.PEERS.items():
-        reason = peers.missing(name)
+    for name, peer in PEERS.items():
+        reason = PeerEntrant(name).missing()
         others.append([name, "no" if reason else "yes", reason or _installed(peer.package)])
     print("\n\n".join("\n".join(aligned(table)) for table in (rows, remedies, others) if table))
 

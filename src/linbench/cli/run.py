@@ -1,12 +1,17 @@
 """`linbench run`: verify and time implementations."""
 
+import shlex
+import signal
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from linbench.backends.solvers.catalog import SOLVERS
 from linbench.cli import table_options
+from linbench.cli.terminal import notice
 
+INTERRUPTED = 130
 WHAT, DATA, TIMING = "What runs", "The data", "Timing"
 
 
@@ -31,7 +36,7 @@ def command(
     ] = None,
     solvers: Annotated[
         list[str] | None,
-        _option(WHAT, "gd, sgd, momentum, adam, cd, cd-gram, direct or auto.", "A,B"),
+        _option(WHAT, f"{', '.join(SOLVERS)} or auto.", "A,B"),
     ] = None,
     modes: Annotated[
         list[str] | None, _option(WHAT, "epochs, converge, or both (the default).", "A,B")
@@ -108,7 +113,34 @@ def command(
     given = {k: ",".join(v) if isinstance(v, list) else v for k, v in given.items()}
     given |= {"contenders": contender, "features": table_options.names(features)}
 
-    from linbench.cli.run_session import run_session
+    from linbench.bench.run.session import Interrupted, run_session
+    from linbench.bench.run.settings import read_toml
+    from linbench.cli.render.session import print_session
+    from linbench.cli.render.session_progress import progress
 
-    settings = {name: value for name, value in given.items() if value is not None}
-    raise typer.Exit(run_session(settings, config, out, resume, report))
+    settings = read_toml(config) if config else {}
+    settings |= {name: value for name, value in given.items() if value is not None}
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with progress() as show:
+            session, folder = run_session(settings, out, resume, notice, show)
+    except Interrupted as error:
+        notice(str(error))
+        raise typer.Exit(INTERRUPTED) from None
+    print_session(session)
+    notice(f"session: {folder}")
+    if report:
+        _write_report(folder)
+    raise typer.Exit(0 if session.ok else 1)
+
+
+def _write_report(folder: Path) -> None:
+    from linbench.bench.report import write_report
+    from linbench.bench.sessions.folder import REPORT_NAME
+
+    try:
+        write_report([folder], folder / REPORT_NAME)
+        notice(f"report: {folder / REPORT_NAME}")
+    except ImportError as error:
+        remedy = f"linbench report {shlex.quote(str(folder))}"
+        notice(f"no report: {error}; with that installed, run: {remedy}")

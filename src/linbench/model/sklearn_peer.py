@@ -1,6 +1,5 @@
 """The scikit-learn estimator that minimises the same cost as `linbench.fit`."""
 
-from importlib import import_module
 from typing import Any
 
 
@@ -11,28 +10,26 @@ def estimator(
     *,
     intercept: bool = True,
     positive: bool = False,
-    tol: float = 1e-10,
 ) -> Any:
     """`total_weight` is the number of rows, or the sum of their weights."""
-    from sklearn.linear_model import LinearRegression
+    from sklearn import linear_model
 
     shared = {"fit_intercept": intercept, "positive": positive}
     if l1 or (l2 and positive):
         # The default tolerance stops four digits in, which would look like a disagreement.
-        return elastic_net("sklearn.linear_model", l1, l2, tol=tol, max_iter=100_000, **shared)
-    return ridge(total_weight, l2, **shared) if l2 else LinearRegression(**shared)
+        return elastic_net(linear_model, l1, l2, tol=1e-10, max_iter=100_000, **shared)
+    if l2:
+        return ridge(linear_model, total_weight, l2, **shared)
+    return linear_model.LinearRegression(**shared)
 
 
-def ridge(total_weight: float, l2: float, **options: Any) -> Any:
-    from sklearn.linear_model import Ridge
-
+def ridge(library: Any, total_weight: float, l2: float, **options: Any) -> Any:
     # Ridge penalises the sum of squares, where linbench penalises their mean.
-    return Ridge(alpha=l2 * total_weight, **options)
+    return library.Ridge(alpha=l2 * total_weight, **options)
 
 
-def elastic_net(module: str, l1: float, l2: float, **options: Any) -> Any:
-    """From `module`, which is scikit-learn's or one with the same parameters."""
-    library = import_module(module)
+def elastic_net(library: Any, l1: float, l2: float, **options: Any) -> Any:
+    """`library` is `sklearn.linear_model`, or a module whose estimators take its parameters."""
     if l2:
         return library.ElasticNet(alpha=l1 + l2, l1_ratio=l1 / (l1 + l2), **options)
     return library.Lasso(alpha=l1, **options)

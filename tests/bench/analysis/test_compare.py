@@ -8,10 +8,19 @@ from hypothesis import strategies as st
 
 from linbench import InputError
 from linbench.bench.analysis.compare import compare
+from linbench.bench.analysis.conclusions import skipped
 from linbench.bench.analysis.ranking import estimate
 from linbench.bench.run.forecast import reason_to_skip
 from linbench.bench.run.settings import SessionSettings
-from linbench.bench.sessions.record import Cell, Device, Machine, Process, Session, write_session
+from linbench.bench.sessions.record import (
+    Cell,
+    Device,
+    Machine,
+    Process,
+    Session,
+    read_session,
+    write_session,
+)
 
 TRIALS = 200
 
@@ -151,13 +160,18 @@ def test_changes_of_status(old, new, outcome, fails):
     assert bool(comparison.failures) == fails
 
 
-def test_a_cell_skipped_for_its_predicted_time_vanishes_only_under_a_new_limit():
+def test_a_cell_skipped_for_its_predicted_time_vanishes_only_under_a_new_limit(tmp_path):
     small, large = steady("python", 1.0), steady("python", 2.9, rows=3100)
     reason = reason_to_skip(large, [small], SessionSettings(python_limit=3.0))
-    after = [small, replace(large, status="skipped", reason=reason)]
+    after = [small, skipped(replace(large, status="skipped"), reason, predicted=True)]
     before = session(small, large, settings={"python_limit": 3.0})
     assert outcomes(before, session(*after, settings={"python_limit": 3.0}))[1] == "not rerun"
     assert outcomes(before, session(*after, settings={"python_limit": 1.0}))[1] == "vanished"
+    unflagged = session(small, replace(after[1], flags=[]), settings={"python_limit": 3.0})
+    assert outcomes(before, unflagged)[1] == "vanished"
+    # The first release stored no flag.
+    write_session(unflagged, tmp_path)
+    assert outcomes(before, read_session(tmp_path))[1] == "not rerun"
 
 
 def test_thread_counts_are_matched_where_several_were_measured():

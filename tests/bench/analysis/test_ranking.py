@@ -5,20 +5,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linbench.bench.analysis import plausibility, ranking
+from linbench.bench.analysis import conclusions, ranking
 from linbench.bench.run import forecast
-from linbench.bench.run.runner import doubts
 from linbench.bench.run.settings import SessionSettings
-from linbench.bench.sessions.record import Cell, Device, Machine, Process, Session
+from linbench.bench.sessions.record import Cell, Device, Machine, Process
 
 MACHINE = Machine("Linux", 2, {"cpu": Device("chip", 1 << 33, 1 << 23, 1e10, {"float64": 5e10})})
 
 
 def timed(backend, *times, **fields):
     cell = Cell("synthetic", 1000, 10, backend, "gd", "converge", status="ok", accuracy="1e-08")
-    cell.processes = [Process(0, [[time] for time in times])]
-    cell.seconds, cell.seconds_low, cell.seconds_high = ranking.estimate(cell.processes)
-    return replace(cell, **fields)
+    processes = [Process(0, [[time] for time in times])]
+    return replace(conclusions.timed(cell, processes, MACHINE), **{"flags": []} | fields)
 
 
 @pytest.mark.parametrize("count", [6, 10, 15, 40])
@@ -49,7 +47,7 @@ def test_overlapping_or_nearly_equal_times_tie():
     ]
     found = [(rank, cell.backend, tied) for rank, cell, tied in ranking.places(cells[::-1])]
     assert found == [(1, "a", 1), (1, "b", 1), (3, "c", 1), (3, "d", 1), (5, "e", 0)]
-    assert {key.backend for key in doubts(cells)} == {"a", "b"}
+    assert {key.backend for key in ranking.doubts(cells)} == {"a", "b"}
 
 
 def test_a_noisy_leader_does_not_make_a_tie_of_clearly_different_times():
@@ -71,15 +69,13 @@ def test_only_right_possible_and_equally_accurate_cells_compete():
 @pytest.mark.parametrize(("seconds", "flags"), [(1e-4, ["impossible"]), (8e-3, [])])
 def test_a_time_shorter_than_one_read_is_flagged(seconds, flags):
     cell = timed("a", seconds, rows=1_000_000)
-    plausibility.review(cell, MACHINE)
+    cell = conclusions.timed(cell, cell.processes, MACHINE)
     assert (cell.flags, cell.least_bytes) == (flags, 88_000_000)
 
 
 @pytest.mark.parametrize(("times", "noisy"), [((1, 1.01, 1.02, 9, 1), False), ((1, 2, 1, 3), True)])
 def test_a_noisy_machine_is_flagged(times, noisy):
-    session = Session("", MACHINE, cells=[timed("a", *times)])
-    plausibility.review_noise(session)
-    assert session.noisy == noisy
+    assert conclusions.noise([timed("a", *times)])[1] == noisy
 
 
 def test_growing_times_predict_a_skip_but_overhead_does_not():

@@ -31,9 +31,10 @@ def checked(tmp_path_factory):
     entries = "".join(f"{name} = planted_backends:{name}\n" for name in names)
     (package / "entry_points.txt").write_text(f"[linbench.backends]\n{entries}")
     arguments = ["check", "--solvers", "gd,cd", "--backends", ",".join(names)]
+    path = [str(folder), str(Path(__file__).parent), os.getenv("PYTHONPATH")]
     return subprocess.run(
         [sys.executable, "-m", "linbench", *arguments],
-        env={**os.environ, "PYTHONPATH": f"{folder}{os.pathsep}{Path(__file__).parent}"},
+        env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, path))},
         capture_output=True,
         text=True,
         timeout=600,

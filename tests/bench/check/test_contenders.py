@@ -3,19 +3,18 @@ from pathlib import Path
 
 import pytest
 
-from linbench.bench.check import built_in, subjects, suite, summary
+from linbench.bench.check import built_in, examiner, suite, summary
 
 PLANTED = Path(__file__).with_name("planted_functions.py")
 
 
 def examine(function, timeout=None):
-    chosen = subjects.choose([], [f"{PLANTED}:{function}"], "cpu")
-    (findings,) = suite.run(chosen, built_in.problems(), [], timeout)
+    (findings,) = suite.run_check(contenders=[f"{PLANTED}:{function}"], timeout=timeout)
     return findings
 
 
 def faults_by_problem(findings):
-    return {each.problem: each.verdict.fault for each in findings.outcomes if each.verdict.fault}
+    return {each.problem: each.verdict.fault for each in findings.results if each.verdict.fault}
 
 
 @pytest.mark.parametrize(
@@ -60,7 +59,7 @@ def test_the_check_goes_on_after_a_call_fails(function, timeout, problem, fault)
     findings = examine(function, timeout)
     assert list(faults_by_problem(findings)) == [problem]
     assert fault in faults_by_problem(findings)[problem]
-    assert len(findings.outcomes) == sum(each.for_contenders for each in built_in.problems())
+    assert len(findings.results) == sum(each.for_contenders for each in built_in.problems())
 
 
 def test_a_function_that_is_never_right_has_one_fault():
@@ -71,5 +70,5 @@ def test_a_function_that_is_never_right_has_one_fault():
 
 def test_a_function_that_always_hangs_is_given_up_on():
     findings = examine("always_hangs", timeout=0.2)
-    assert len(faults_by_problem(findings)) == len(findings.outcomes) == suite.MOST_TIMEOUTS
+    assert len(faults_by_problem(findings)) == len(findings.results) == examiner.MOST_TIMEOUTS
     assert "not tried" in findings.notes[0]

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from linbench.bench.oracle import reference, textbook
 from linbench.bench.run.datasets import Synthetic, block_rows
-from linbench.bench.run.workloads import EPOCHS, fixed_work
+from linbench.bench.run.workloads import fixed_work
 
 seeds = st.integers(0, 2**32)
 
@@ -107,14 +107,14 @@ def test_the_textbook_weighs_rows_alike_in_a_short_batch():
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
-@pytest.mark.parametrize("solver", textbook.SOLVERS)
+@pytest.mark.parametrize("solver", [name for name, one in textbook.STATEMENTS.items() if one.timed])
 def test_fixed_work_shows_one_missing_epoch(solver, dtype):
     data = Synthetic(1000, 5, 0.5, 1.5, 0)
     X, y = data.part(0, 1000, dtype)
     task = fixed_work(data, reference.solve(X, y), solver, dtype)
     rate, epochs = task.options["learning_rate"], task.options["epochs"]
     *_, early, last = textbook.iterates(X, y, solver, rate, epochs, start=task.options.get("start"))
-    assert epochs <= EPOCHS
+    assert epochs <= 20
     assert task.target.error(last) <= task.target.tolerance < task.target.error(early) / 10
 
 

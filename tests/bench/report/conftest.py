@@ -1,6 +1,7 @@
 """Constructed sessions, whose right verdicts follow from the times written here."""
 
 import itertools
+from dataclasses import replace
 
 import pytest
 
@@ -66,7 +67,7 @@ def typical_cells(solvers=("gd",), **fields):
     for backend, size, mode, solver in itertools.product(COSTS, SIZES, modes, solvers):
         cell = modelled_cell(backend, size, mode, solver, **fields)
         if backend == "python" and size[0] > 10_000:
-            cell.status, cell.reason, cell.seconds = "skipped", "would take too long", None
+            cell = replace(cell, status="skipped", reason="would take too long", seconds=None)
         yield cell
 
 

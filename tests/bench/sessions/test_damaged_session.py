@@ -2,7 +2,6 @@
 
 import copy
 import json
-import signal
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,11 +11,11 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import linbench
+from linbench.bench.run.session import run_session
 from linbench.bench.sessions import machine
 from linbench.bench.sessions.record import read_session
 from linbench.cli import compare, report
 from linbench.cli.render.session import print_session
-from linbench.cli.run_session import run_session
 
 STORED = Path(__file__).parents[1] / "fixtures" / "session-v1"
 TEXT = (STORED / "session.json").read_text()
@@ -101,13 +100,11 @@ def test_the_message_says_where(tmp_path, place, value, message):
 def unfinished(tmp_path_factory):
     """A real session with one more pass to make, on a machine that is not measured again."""
     folder, here = tmp_path_factory.mktemp("run"), read_session(STORED).machine
-    handler = signal.getsignal(signal.SIGTERM)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(machine, "measure", lambda _: here)
         options = {"backends": "numpy", "sizes": "50x2", "processes": 1}
-        assert run_session(options, None, folder, False, False) == 0
+        assert run_session(options, folder)[0].ok
         yield json.loads((folder / "session.json").read_text()) | {"finished": False}
-    signal.signal(signal.SIGTERM, handler)
 
 
 @given(changes=changes)
@@ -119,7 +116,7 @@ def test_resuming_finishes_or_gives_a_message(unfinished, tmp_path_factory, chan
     text = damaged(unfinished, changes)
     (folder / "session.json").write_text(text)
     try:
-        run_session({"processes": 1}, None, folder, True, False)
+        run_session({"processes": 1}, folder, resume=True)
     except linbench.InputError:
         assert (folder / "session.json").read_text() == text
     else:

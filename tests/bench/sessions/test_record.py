@@ -44,7 +44,7 @@ def test_reading_needs_no_numerical_library():
 @given(text=st.text() | st.just('{"dataset": '))
 def test_any_text_survives_a_round_trip(tmp_path_factory, text):
     folder, session = tmp_path_factory.mktemp("session"), read_session(STORED)
-    session.cells[0].reason = session.cells[0].dataset = text
+    session.cells[0] = replace(session.cells[0], reason=text, dataset=text)
     write_session(session, folder)
     assert read_session(folder) == replace(session, name=folder.name)
 

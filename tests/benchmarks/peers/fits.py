@@ -9,7 +9,7 @@ from measuring import figure, problem, race, shape, summary, table, theta_of, ti
 from sklearn import linear_model
 
 import linbench
-from linbench.bench.entrants import peers
+from linbench.bench.entrants.peers import PeerEntrant
 from linbench.bench.oracle import reference
 from linbench.model.fitting import prepare
 
@@ -44,7 +44,8 @@ def extra_memory(X, y):
 
 
 def whole_fits(shapes=SHAPES):
-    present = {label: peers.load(name) for name, label in PEERS.items() if not peers.missing(name)}
+    present = {label: PeerEntrant(name) for name, label in PEERS.items()}
+    present = {label: peer.function for label, peer in present.items() if not peer.missing()}
     rows, ratios = [], []
     for size in shapes:
         X, y = problem(*size)
@@ -67,7 +68,7 @@ def lasso():
 
     fits = {"linbench": partial(ours, l1=L1), "scikit-learn, precomputed": precomputed}
     if find_spec("skglm"):
-        fits["skglm"] = peers.load("skglm", L1)
+        fits["skglm"] = PeerEntrant("skglm", l1=L1).function
     rows, ratios = [], []
     for size in SPARSE_SHAPES:
         X, y = problem(*size)

@@ -1,38 +1,37 @@
 """A session as tables in the terminal."""
 
-from collections import defaultdict
 from itertools import chain
 
 from linbench.bench.analysis import ranking
-from linbench.bench.report.formatting import duration, implementation, memory, size_of
+from linbench.bench.oracle.textbook import STATEMENTS
+from linbench.bench.report.formatting import duration, memory
+from linbench.bench.report.labels import implementation, size_of
 from linbench.bench.report.verdict import verdict
-from linbench.bench.run.workloads import fixed_epochs
 from linbench.bench.sessions.record import FLAGS, Cell, Session
 from linbench.cli.render.columns import aligned
 from linbench.cli.terminal import printable
 
-_ONE_THREAD = ("python", "dask")
 _HEADINGS = ["rank", "backend", "solver", "time", "95% interval", "first call", "memory", "error"]
 
 
 def print_session(session: Session) -> None:
-    tables = defaultdict(list)
-    for cell in session.cells:
-        tables[_title(cell)].append(cell)
-    threads = len({cell.threads for cell in session.cells if cell.backend not in _ONE_THREAD}) > 1
-    for title, cells in tables.items():
+    threads = len({cell.threads for cell in session.cells if cell.traits.threaded}) > 1
+    for title, cells in ranking.grouped(session.cells, _title).items():
         print(printable(title))
         print(*(f"  {line}" for line in aligned([_HEADINGS, *_rows(cells, threads)])), "", sep="\n")
-    flags = sorted({flag for cell in session.cells for flag in cell.flags} - {"impossible"})
-    legend = [f"{flag}: {FLAGS[flag]}." for flag in flags if flag in FLAGS]
-    for line in [*legend, *[""] * bool(legend), *verdict(session)]:
-        print(printable(line))
+    shown = {flag for cell in filter(ranking.is_ranked, session.cells) for flag in cell.flags}
+    if legend := [f"{flag}: {meaning}." for flag, meaning in FLAGS.items() if flag in shown]:
+        print(*legend, "", sep="\n")
+    print(*map(printable, verdict(session)), sep="\n")
 
 
 def _title(cell: Cell) -> str:
-    work = "a whole fit" + " to sgd's looser tolerance" * (cell.solver == "sgd")
+    work, stated = "a whole fit", STATEMENTS.get(cell.solver)
     if cell.mode == "epochs":
-        work = f"{fixed_epochs(cell.solver)} epochs of {cell.solver}, with the data in place"
+        epochs = stated.timed.epochs if stated and stated.timed else cell.epochs
+        work = f"{epochs} epochs of {cell.solver}, with the data in place"
+    elif cell.method.loose_tol:
+        work += f" to {cell.solver}'s looser tolerance"
     return f"{size_of(cell)}, {cell.dtype}: {work}"
 
 
@@ -42,7 +41,7 @@ def _rows(cells: list[Cell], threads: bool) -> list[list[str]]:
         seconds, low, high = ranking.estimate_of(cell)
         rows.append(
             [
-                f"{rank}{'=' * tied}",
+                f"{rank}=" if tied else str(rank),
                 _name(cell, threads),
                 cell.solver,
                 duration(seconds),
@@ -63,4 +62,4 @@ def _rows(cells: list[Cell], threads: bool) -> list[list[str]]:
 def _name(cell: Cell, threads: bool) -> str:
     if cell.workers:
         return f"{implementation(cell)}, workers={cell.workers}"
-    return implementation(cell) + f", threads={cell.threads}" * threads
+    return implementation(cell) + (f", threads={cell.threads}" if threads else "")

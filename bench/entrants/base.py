@@ -1,0 +1,129 @@
+"""The one interface of all that is timed or checked."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from linbench.backends.traits import Traits
+from linbench.bench.run.datasets import SessionData
+from linbench.bench.sessions.machine import usable_cores
+from linbench.bench.sessions.record import DTYPES, OWN
+
+if TYPE_CHECKING:
+    from linbench.bench.run.settings import SessionSettings
+
+
+class Abilities(NamedTuple):
+    solvers: Sequence[str]
+    dtypes: Sequence[str]
+
+
+class Answer(NamedTuple):
+    """The part of a `Fit` that the harness reads."""
+
+    theta: np.ndarray
+    epochs: int | None = None
+    history: Sequence[Any] = ()
+
+
+class NotTheta(ValueError):
+    """A function returned something that cannot be a theta."""
+
+
+@dataclass(frozen=True)
+class Entrant(ABC):
+    """What one worker process runs. The defaults suit a plain function `fit(X, y)`."""
+
+    name: str
+    device: str = "cpu"
+    threads: int | None = None  # None leaves its libraries' defaults
+    workers: int | None = None
+    l1: float = 0.0
+    l2: float = 0.0
+
+    kind: ClassVar[str]  # the label of its cells
+    takes_options: ClassVar[bool] = False  # those of `linbench.fit`, such as `epochs`
+    users_code: ClassVar[bool] = False  # which may print, cache its answers or use any device
+    can_fail: ClassVar[bool] = True  # whether its faults fail a check, or are only shown
+    check_seconds: ClassVar[float] = 20.0  # the default limit on one call of a check
+
+    @property
+    def traits(self) -> Traits:
+        return Traits()
+
+    def obstacle(self) -> str | None:
+        """Why it cannot run here, found without importing it."""
+        return None
+
+    def solvers(self, wanted: list[str]) -> list[str]:
+        """The solvers that it is entered with, when these are asked for."""
+        return [OWN]
+
+    def fingerprints(self) -> dict[str, str]:
+        """Hashes of any code of its own, which must not change within a session."""
+        return {}
+
+    def placements(self, settings: "SessionSettings") -> Iterator[Self]:
+        """A copy for each device and count of threads that a session times it on."""
+        counts = settings.threads if self.traits.threaded else [1]
+        on_gpu = settings.device != "cpu" and "cuda" in self.traits.devices
+        if (settings.cpu or self.users_code) and ("cpu" in self.traits.devices or not on_gpu):
+            yield from (replace(self, threads=count) for count in counts)
+        if on_gpu:
+            yield replace(self, device=settings.device, threads=max(counts))
+
+    # The rest runs in its worker only.
+
+    @abstractmethod
+    def import_function(self) -> Callable[..., Any]: ...
+
+    @cached_property
+    def function(self) -> Callable[..., Any]:
+        return self.import_function()
+
+    def load(self) -> Abilities:
+        # Some libraries heed none of the usual thread variables.
+        if self.threads and self.threads < usable_cores() and hasattr(os, "sched_setaffinity"):
+            os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-self.threads :])
+        _ = self.function
+        return Abilities(self.solvers([]), DTYPES)
+
+    def hold(self, dataset: SessionData, dtype: str) -> tuple[Any, Any]:
+        """X and y, where a whole fit starts from."""
+        return dataset.part(0, dataset.rows, dtype)
+
+    def fit(self, X: Any, y: Any, options: dict[str, Any]) -> Answer:
+        features = X.shape[1]
+        return Answer(as_theta(self.function(X, y), features))
+
+    def prepare(self, X: Any, y: Any, options: dict[str, Any]) -> Callable[[], Answer]:
+        """Put the data in place, and return the rest of the fit."""
+        return lambda: self.fit(X, y, options)
+
+    def reset_peak_memory(self) -> None:
+        return None
+
+    def peak_device_bytes(self) -> int | None:
+        return None
+
+
+def as_theta(result: Any, features: int) -> np.ndarray:
+    """A function's result as a float64 vector on the host, which waits for any device."""
+    if hasattr(result, "detach"):
+        result = result.detach().cpu()
+    expected = f"theta is {features + 1} numbers, the intercept first"
+    try:
+        theta = np.asarray(result)
+        if theta.dtype.kind not in "fiuO" or result is None:
+            raise TypeError
+        theta = theta.astype(np.float64)
+    except (TypeError, ValueError):
+        raise NotTheta(f"returned {type(result).__name__}, but {expected}") from None
+    if theta.shape not in ((features + 1,), (features + 1, 1)):
+        raise NotTheta(f"returned the shape {theta.shape}, but {expected}")
+    return theta.ravel()

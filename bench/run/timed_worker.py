@@ -1,0 +1,66 @@
+"""The parent's side of the timer: an entrant's worker, with the data and cells that it holds."""
+
+from collections.abc import Callable
+from typing import Any
+
+from linbench.bench.entrants.base import Entrant
+from linbench.bench.entrants.worker import EntrantWorker
+from linbench.bench.run.datasets import SessionData
+from linbench.bench.run.timer import Timer, request
+from linbench.bench.run.worker import START_SECONDS, WorkerError
+from linbench.bench.sessions.record import CellKey
+
+_SLOWEST_VALUES_PER_SECOND = 5e6
+
+
+class Unusable(WorkerError):
+    """The entrant cannot run this cell here, through no fault of its own."""
+
+
+class TimedWorker(EntrantWorker):
+    def __init__(self, entrant: Entrant) -> None:
+        # numpy and SciPy each have a thread pool; by default one spins while the other works.
+        super().__init__(entrant, {"OPENBLAS_THREAD_TIMEOUT": "18"})
+        self.warm: set[CellKey] = set()
+        self._held: tuple[SessionData, str] | None = None
+        self._start_error: WorkerError | None = None
+
+    def ready(self, dataset: SessionData, dtype: str, solver: str) -> None:
+        """Have a live worker that holds this data."""
+        if self._start_error:
+            raise self._start_error
+        try:
+            self.start()
+        except WorkerError as error:
+            self.close()
+            self._start_error = WorkerError(f"could not start: {error}")
+            if error.kind == "InputError" and self.entrant.device != "cpu":
+                # Another backend can use the device, but this one was built without it.
+                self._start_error = Unusable(error.message)
+            raise self._start_error from None
+        for wanted, offered in zip((solver, dtype), self.abilities, strict=True):
+            if wanted not in offered:
+                raise Unusable(f"has no {wanted}, only {', '.join(offered)}")
+        if self._held != (dataset, dtype):
+            self._held = None
+            making = dataset.rows * dataset.features / _SLOWEST_VALUES_PER_SECOND
+            self.ask(Timer.hold, dataset, dtype, timeout=START_SECONDS + making)
+            self._held = dataset, dtype
+
+    def ask(self, method: Callable[..., Any], *arguments: Any, timeout: float) -> Any:
+        return self.call(request, method, *arguments, timeout=timeout)
+
+    def release(self, data_too: bool) -> None:
+        """Free the memory of finished cells."""
+        if self.warm or (data_too and self._held):
+            try:
+                self.ask(Timer.release, data_too, timeout=START_SECONDS)
+            except WorkerError:
+                self.close()
+        self.warm.clear()
+        self._held = None if data_too else self._held
+
+    def close(self) -> None:
+        super().close()
+        self._held = None
+        self.warm.clear()
