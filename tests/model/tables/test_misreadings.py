@@ -1,6 +1,8 @@
 """Tables that a reader is apt to get wrong without a word, each with its right answer."""
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from pytest import approx
 
@@ -64,6 +66,8 @@ SHOPS = "a,1,5/b,2,3/c,3,6/d,4,2/e,5,4/f,6,1"
         (f"All shops,21,21/{SHOPS}", 1),
         (f"Mean,3.5,3.5/{SHOPS}/Max,6,6/Total,21,21", 3),
         (f"Average,3.5,3.5/{SHOPS}", 1),
+        (f"{SHOPS}/Min,1,1/Max,6,6", 2),
+        (f"{SHOPS}/Kingdom,21.01,20.99", 1),
         ("a,1,5/b,2,3/c,3,6/Subtotal,6,14/d,4,2/e,5,4/f,6,1/Subtotal,15,7/Total,21,21", 3),
         ("a,1,5/b,2,3/c,3,6/East total,6,14/d,4,2/e,5,4/f,6,1/West total,15,7/Total,21,21", 3),
         ("a,1,5/Max,2,3/c,3,6/Total Recall,4,2/Average,5,4/f,6,1/Total,21,21", 1),
@@ -73,6 +77,32 @@ def test_totals_are_never_data(write, rows, totals):
     data = read_dataset(write(lines(f"name,x,y/{rows}")))
     assert (len(data.y), data.passed_over["totals"]) == (6, totals)
     assert slope(data.X, data.y) == approx(-0.6, rel=1e-12)
+
+
+def test_a_total_with_no_label_may_have_a_year_and_a_rate(write):
+    rows = "/".join(f"{row},2020,0.{at + 1}" for at, row in enumerate(SHOPS.split("/")))
+    data = read_dataset(write(lines(f"name,x,y,year,rate/World,21,21,2020,0.3/{rows}")), "y")
+    assert slope(data.X, data.y) == approx(-0.6, rel=1e-12)
+
+
+def test_subtotals_with_no_label_are_refused(write):
+    with pytest.raises(InputError, match="line 2 seems to be a total, with subtotals"):
+        read_dataset(write(lines(f"name,x,y/World,21,21/East,6,14/West,15,7/{SHOPS}")))
+
+
+@pytest.mark.parametrize("mean", [0, 50])
+def test_a_total_with_no_label_in_a_large_parquet_file(tmp_path, mean):
+    x, noise = np.random.default_rng(1).normal(mean, size=(2, 120_000))
+    columns = {"x": np.append(x, x.sum()), "y": np.append(noise - x, (noise - x).sum())}
+    pq.write_table(pa.table(columns), path := tmp_path / "t.parquet", row_group_size=50_000)
+    assert np.array_equal(read_dataset(path).y, noise - x)
+    loaders = scan_dataset(path, part_bytes=10**6).loaders
+    assert np.array_equal(np.concatenate([load()[1] for load in loaders]), noise - x)
+
+
+def test_small_whole_numbers_that_cancel_make_no_total(write):
+    assert len(read_dataset(write(lines("x,y/-2,1/3,-1/1,2/-1,-3/0,3/1,2/0,0/2,0/-2,0"))).y) == 9
+    assert len(read_dataset(write(lines("x,y/-2,1/3,-1/1,2/-1,-3/0,3/1,4/0,-2"))).y) == 7
 
 
 def test_each_file_may_have_its_own_total(write):

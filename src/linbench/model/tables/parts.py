@@ -8,6 +8,7 @@ import numpy as np
 
 from linbench.errors import InputError
 from linbench.model.tables import totals
+from linbench.model.tables.bare_totals import FEW_ROWS, find_bare_totals, stands_out
 from linbench.model.tables.dates import settle_dates
 from linbench.model.tables.files import read_tables
 from linbench.model.tables.limits import check_size, fits
@@ -30,13 +31,20 @@ class Part:
     roles: np.ndarray
     kept: Table | None = None
 
+    @property
+    def data_rows(self) -> int:
+        return self.rows - len(self.aside)
+
     def whole(self) -> tuple[Table, np.ndarray]:
         table = self.kept or self.reload()
         if table.rows != self.rows:
             raise InputError(f"{self.source} changed while it was being read")
+        return table, self.all_roles()
+
+    def all_roles(self) -> np.ndarray:
         roles = np.zeros(self.rows, np.uint8)
         roles[self.aside] = self.roles
-        return table, roles
+        return roles
 
     def assign(self, roles: np.ndarray) -> None:
         self.aside = np.flatnonzero(roles)
@@ -65,7 +73,11 @@ class Parts:
 
     def plan(self, paths: Sequence[str], request: Request, reading: Reading) -> Plan:
         survey = self._survey(paths, reading)
-        self._set_summaries_aside(survey, reading)
+        if any((part.roles != NOTE).any() for part in self.parts):
+            self._set_summaries_aside(totals.Quantities.of(survey, reading.options))
+        self._set_bare_total_aside(totals.Quantities.of(survey, reading.options))
+        self._report("totals", totals.SUMMARIES)
+        self._report("notes", [NOTE])
         plan = make_plan(survey, request, reading.options)
         plan = replace(plan, encoding=tuple(map(self._with_origin, plan.encoding)))
         for feature in (*plan.encoding, plan.target):
@@ -104,38 +116,41 @@ class Parts:
             )
         return survey
 
-    def _set_summaries_aside(self, survey: Survey, reading: Reading) -> None:
-        if any((part.roles != NOTE).any() for part in self.parts):
-            quantities = totals.Quantities.of(survey, reading.options)
-            summaries, doubts = totals.summary_roles(quantities, (p.whole() for p in self.parts))
-            self.notes += doubts
-            for part in self.parts:
-                if not np.isin(part.roles, [*summaries, NOTE]).all():
-                    table, roles = part.whole()
-                    cleared = ~np.isin(roles, [*summaries, NOTE, DATA])
-                    survey.add(table.take(cleared))
-                    part.assign(np.where(cleared, DATA, roles))
-        quantities = totals.Quantities.of(survey, reading.options)
-        observations = self.rows - sum(len(part.aside) for part in self.parts)
-        if total := totals.bare_total(quantities, self.tables(), observations):
-            found = [totals.rows_holding(quantities, t, total) for t in self.tables()]
-            if sum(rows.sum() for rows in found) == 1:
-                part, rows = next(
-                    pair for pair in zip(self.parts, found, strict=True) if pair[1].any()
-                )
-                roles = part.whole()[1]
-                roles[np.flatnonzero(roles == DATA)[rows]] = TOTAL
+    def _set_summaries_aside(self, quantities: totals.Quantities) -> None:
+        summaries, doubts = totals.summary_roles(quantities, (p.whole() for p in self.parts))
+        self.notes += doubts
+        for part in self.parts:
+            if not np.isin(part.roles, [*summaries, NOTE]).all():
+                table, roles = part.whole()
+                cleared = ~np.isin(roles, [*summaries, NOTE, DATA])
+                quantities.survey.add(table.take(cleared))
+                part.assign(np.where(cleared, DATA, roles))
+
+    def _set_bare_total_aside(self, quantities: totals.Quantities) -> None:
+        rows, largest = (
+            sum(part.data_rows for part in self.parts),
+            max(self.parts, key=lambda part: part.data_rows),
+        )
+        if rows <= 5 or (
+            rows > FEW_ROWS and not stands_out(quantities, self.tables, largest.observations)
+        ):
+            return
+        found = find_bare_totals(quantities, self.tables)
+        # Of two rows that are each the sum of the rest, neither is a total.
+        if sum(map(len, found)) == 1:
+            for part, among in zip(self.parts, found, strict=True):
+                roles = part.all_roles()
+                roles[np.flatnonzero(roles == DATA)[among]] = TOTAL
                 part.assign(roles)
-        for reason, is_note in (("totals", False), ("notes", True)):
-            found = [part.aside[(part.roles == NOTE) == is_note] for part in self.parts]
-            if count := sum(map(len, found)):
-                self.passed_over[reason] = count
-                part, rows = next(
-                    pair for pair in zip(self.parts, found, strict=True) if len(pair[1])
-                )
-                place = f"{part.source}, {part.whole()[0].locate(int(rows[0]))}"
-                others = f" and {count - 1:,} more" if count > 1 else ""
-                self.notes.append(f"dropped as {reason}: {place}{others}")
+
+    def _report(self, reason: str, roles: Sequence[int]) -> None:
+        found = [(part, part.aside[np.isin(part.roles, roles)]) for part in self.parts]
+        if count := sum(len(rows) for _, rows in found):
+            self.passed_over[reason] = count
+            part, row = next((part, int(rows[0])) for part, rows in found if len(rows))
+            others = f" and {count - 1:,} more" if count > 1 else ""
+            place = f"{part.source}, {part.whole()[0].locate(row)}"
+            self.notes.append(f"dropped as {reason}: {place}{others}")
 
     def _with_origin(self, feature: Feature) -> Feature:
         if feature.format is None or feature.format.origin is None:

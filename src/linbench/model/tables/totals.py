@@ -3,7 +3,6 @@
 A firm may be called Total and a grade Average, so the other rows have to bear a label out.
 """
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import product
@@ -17,20 +16,19 @@ from linbench.model.tables.survey import Survey
 from linbench.model.tables.table import ReadOptions, Table
 
 DATA, PART_TOTAL, TOTAL, MEAN, STATISTIC, NOTE = range(6)
+SUMMARIES = PART_TOTAL, TOTAL, MEAN, STATISTIC
 _SUM = "(?:totals?|totale|totaal|sum|summe|suma|gesamt)"
 _SURE_TOTAL = f"(?:sub[- ]?|grand |overall ){_SUM}"
 _LABELS = {
     PART_TOTAL: f"(?:{_SURE_TOTAL}|{_SUM})[ :].{{1,40}}|.{{1,40}} (?:sub[- ]?)?total|all",
     TOTAL: f"{_SURE_TOTAL}|{_SUM}",
     MEAN: "mean|average|avg",
-    # These count only beside a total or a mean: alone, Max is as likely a person.
+    # Max may be a person, so these need a total or a mean, or else each other.
     STATISTIC: "median|(?:min|max)(?:imum)?|sd|std|std?.? ?dev(?:iation)?|count",
 }
-_TOLERANCE, _ROUNDING = 0.01, 1e-9
+_TOLERANCE, ROUNDING = 0.01, 1e-9
 # Subtotals at each level of nesting add up to the data once more.
 _MOST_LEVELS = 4
-# In so few rows, looking for a total with no label is no cost.
-_FEW_ROWS = 100_000
 
 
 def _labelled(label: str) -> str:
@@ -87,16 +85,15 @@ def summary_roles(
 ) -> tuple[set[int], list[str]]:
     """The roles whose rows sum up the others, and a note for each Total taken for data."""
     shape = NOTE + 1, len(quantities.marks)
-    sums, counts, largest = np.zeros(shape), np.zeros(shape), np.zeros(shape[1])
-    sizes = np.zeros(shape[1])
+    sums, sizes, counts, largest = np.zeros((4, *shape))
     first, sure = dict[int, str](), set[int]()
     for table, roles in tables:
         for column, position in enumerate(quantities.marks):
             values = quantities.values(table, position)
-            sums[:, column] += np.bincount(roles, np.nan_to_num(values), shape[0])
             counts[:, column] += np.bincount(roles, ~np.isnan(values), shape[0])
-            sizes[column] += np.nansum(abs(values[roles == DATA]))
-            largest[column] = np.fmax.reduce(abs(values[roles == DATA]), initial=largest[column])
+            sums[:, column] += np.bincount(roles, values := np.nan_to_num(values), shape[0])
+            sizes[:, column] += np.bincount(roles, magnitudes := abs(values), shape[0])
+            np.maximum.at(largest[:, column], roles, magnitudes)
         for role in (TOTAL, PART_TOTAL):
             totals = table.take(roles == role)
             for position in sorted(totals.text_columns) if totals.rows else ():
@@ -108,10 +105,12 @@ def summary_roles(
     with np.errstate(all="ignore"):
         # Where values cancel, their sum is small enough to be met by chance, so it must be
         # met almost exactly.
-        evidence = sums, counts, _TOLERANCE * (sums[DATA] / sizes) ** 4 + _ROUNDING
+        evidence = sums, counts, _TOLERANCE * (sums[DATA] / sizes[DATA]) ** 4 + ROUNDING
         summaries = _borne_out([[TOTAL], [PART_TOTAL], [TOTAL, PART_TOTAL]], *evidence)
         summaries = summaries or _borne_out([[MEAN]], *evidence)
-        outsized = abs(sums / counts) >= largest
+        outsized = abs(sums / counts) >= largest[DATA]
+    if np.count_nonzero(counts[STATISTIC] > 1) > 1 and (largest[STATISTIC] == largest[DATA]).all():
+        summaries.add(STATISTIC)
     summaries |= {role for role in first if not counts[role].any()}
     doubtful = sorted(first.keys() - summaries)
     for role in doubtful:
@@ -144,33 +143,6 @@ def _borne_out(
         needed = apt.sum() // 3 if roles == [MEAN] else 0
         agreeing = apt & (errors < tolerance)
         misfit = (errors - _TOLERANCE)[agreeing].sum()
-        if agreeing.sum() > needed and misfit < least + _ROUNDING:
+        if agreeing.sum() > needed and misfit < least + ROUNDING:
             best, least = {*roles, *extra}, misfit
     return best
-
-
-def bare_total(quantities: Quantities, tables: Iterable[Table], rows: int) -> dict[int, float]:
-    """What a totals row with no label would hold, if there may be one: half of each sum."""
-    profiles = quantities.survey.profiles
-    stands_out = any(
-        math.isclose(profiles[at].sums[mark] / 2, end, rel_tol=_ROUNDING)
-        for at, mark in quantities.marks.items()
-        for end in profiles[at].range
-    )
-    halves: dict[int, float] = {}
-    for table in tables if rows > 5 and (stands_out or rows <= _FEW_ROWS) else ():
-        for at in quantities.marks:
-            halves[at] = halves.get(at, 0) + float(np.nansum(quantities.values(table, at) / 2))
-    return halves
-
-
-def rows_holding(quantities: Quantities, table: Table, total: dict[int, float]) -> np.ndarray:
-    """The rows whose numbers are all those of `total`, with two or more that are not zero."""
-    alike, proofs = np.ones(table.rows, bool), np.zeros(table.rows, np.int32)
-    for position, half in total.items():
-        values = quantities.values(table, position)
-        alike &= np.isnan(values) | (abs(values - half) <= _ROUNDING * abs(half))
-        proofs += abs(values) > 0
-        if not alike.any():
-            break
-    return alike & (proofs > 1)
