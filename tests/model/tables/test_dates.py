@@ -16,7 +16,7 @@ def read(path, cells, **options):
 
 
 @given(
-    st.lists(st.dates(datetime.date(1970, 1, 1), datetime.date(2068, 1, 1)), max_size=5),
+    st.lists(st.dates(datetime.date(1970, 1, 1), datetime.date(2049, 12, 31)), max_size=5),
     st.sampled_from(
         [
             "%Y-%m-%d",
@@ -38,7 +38,14 @@ def test_dates_count_days_from_the_earliest(tmp_path_factory, days, style):
 
 def test_times_are_parts_of_a_day(tmp_path):
     cells = ["2024-01-01 06:00", "2024-01-02T00:00:00-06:00", "1 Jan 2024 6:00 PM", "NA", "2024-02"]
+    cells.append("NaT")
     assert read(tmp_path / "t.csv", cells) == ("2024-01-01", [0.25, 1.25, 0.75, 31])
+
+
+def test_short_years_do_not_jump_a_century(tmp_path):
+    assert read(tmp_path / "t.csv", ["31/12/67", "01/01/68 00:00:00.00"]) == ("2067-12-31", [0, 1])
+    with pytest.raises(InputError, match=r"line 2: '31/12/68' .* year in full"):
+        read(tmp_path / "t.csv", ["31/12/68", "01/01/69"])
 
 
 def test_a_spreadsheets_day_numbers_are_days_already(tmp_path):

@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 from linbench import InputError
-from linbench.model.tables import ReadOptions, read_dataset, scan_dataset
+from linbench.model.tables import ReadOptions, read_dataset, read_features, scan_dataset
 
 
 def lines(text):
@@ -157,6 +157,44 @@ def test_prose_is_no_header(write, comments):
 def test_a_plain_comment_is_the_header(write, above):
     data = read_dataset(write(lines(f"{above}/{HOUSES}")), "price", ["area"])
     assert slope(data.X, data.y) == approx(1.98878, abs=5e-6)
+
+
+@pytest.mark.parametrize("separator", [" ", ",", "→"])
+def test_two_words_above_two_columns_are_a_title(write, separator):
+    data = read_dataset(write(lines("# house prices/" + "1,5/2,3/3,6".replace(",", separator))))
+    assert (data.features, data.target, data.y.tolist()) == (("col0",), "col1", [5, 3, 6])
+    assert data.passed_over == {"preamble": 1}
+
+
+@pytest.mark.parametrize("asked", [{"target": "price"}, {"options": ReadOptions(header=True)}])
+def test_two_words_are_names_if_the_user_says_so(write, asked):
+    data = read_dataset(path := write(lines("# area price/1 5/2 3/3 6")), **asked)
+    assert (data.features, data.target) == (("area",), "price")
+    assert read_features(path, data.encoding).X.tolist() == [[1], [2], [3]]
+
+
+@pytest.mark.parametrize(
+    ("cells", "chosen"),
+    [
+        (["31 Jan 2024", "2 Feb 2024"], {"features": ["x"]}),
+        (["2024-01-01 00:00", "2024-01-02 12:00"], {"features": ["x"]}),
+        (["New York", "San Luis Obispo"], {"one_hot": ["x"]}),
+    ],
+)
+def test_a_lone_column_to_predict_from_may_hold_spaces(write, cells, chosen):
+    data = read_dataset(write(lines("x,y/{},1/{},2".format(*cells))), **chosen)
+    assert (
+        read_features(write("\n".join(["x", *cells])), data.encoding).X.tolist() == data.X.tolist()
+    )
+
+
+def test_a_list_of_codes_is_not_taken_for_one():
+    with pytest.raises(InputError, match="repeat it for each"):
+        ReadOptions(na=["-999,-888"])
+
+
+def test_a_colon_is_a_missing_value(write):
+    assert read_dataset(write(lines("x→y/1→2/2→: /3→5"))).y.tolist() == [2, 5]
 
 
 @pytest.mark.parametrize("last_word", ["mean", "mean value"])

@@ -76,7 +76,8 @@ def _readings(table: Table, position: int) -> dict[bool, np.ndarray]:
             fields = pc.extract_regex(select(cells, found), pattern)
             for day_first, values in seconds.items():
                 values[found] = _seconds(fields, day_first)
-    rows, missing = to_integers(distinct.indices), table.readings(position).missing
+    rows = to_integers(distinct.indices)
+    missing = table.readings(position).missing | is_among(cells, ["nat"])[rows]
     return {
         day_first: np.where(missing, np.nan, np.nan_to_num(values, nan=np.inf)[rows])
         for day_first, values in seconds.items()
@@ -90,6 +91,8 @@ def settle_dates(
     earliest, unclear = dict.fromkeys((True, False), np.inf), None
     # For each order, the first cell that is no date in it.
     refuted: dict[bool, str] = {}
+    # The first cell with a year of two digits on each side of the break between centuries.
+    short_years: dict[str, str] = {}
     for table in tables:
         seconds = _readings(table, position := table.find(name))
         if (neither := np.isinf(seconds[True]) & np.isinf(seconds[False])).any():
@@ -99,9 +102,16 @@ def settle_dates(
             earliest[order] = np.fmin.reduce(values, initial=earliest[order])
             if (wrong := np.isinf(values)).any():
                 refuted.setdefault(order, table.describe(position, int(wrong.argmax())))
+        for years in ("5[0-9]|6[0-8]", "69|[7-9][0-9]"):
+            if (
+                found := matches(table.text(position), f"(?i)^[^:]*[-/. ](?:{years}){_TIME}$")
+            ).any():
+                short_years.setdefault(years, table.describe(position, int(found.argmax())))
         differ = (seconds[True] < seconds[False]) | (seconds[True] > seconds[False])
         if unclear is None and differ.any():
             unclear = table.describe(position, int(differ.argmax()))
+    if len(short_years) > 1:
+        raise InputError(f"{min(short_years.items())[1]} is ambiguous; write its year in full")
     if day_first is None and refuted:
         day_first = False in refuted
     if day_first in refuted:

@@ -9,7 +9,7 @@ from itertools import islice
 from linbench.errors import InputError
 from linbench.model.tables.layout import (
     SAMPLE_ROWS,
-    Layout,
+    Outline,
     UnclearHeader,
     body_rows,
     filled_width,
@@ -35,6 +35,7 @@ _TOKEN = {
 _is_rule = re.compile(rf"(?:{RULE})\s*").fullmatch
 # The layout shows in a cell's first characters, and patterns are slow on very long ones.
 _CELL_CHARACTERS = 1000
+_TWO_WORDS = re.compile(r"#+ *([^\W\d_]{2,}) ([^\W\d_]{2,})\s*")
 _LINKING_WORD = re.compile(
     r"\w,? +(?:of|the|by|and|for|from|with|is|are|was|were|(?:in|on|at)(?= +\w\w\w\w)) +\w"
 )
@@ -95,6 +96,17 @@ def _is_prose(line: str, separator: str) -> bool:
     return bool(_LINKING_WORD.search(text) or capitalised or ends_sentence)
 
 
+def _without_title(lines: list[str], reading: Reading) -> list[str]:
+    """Two words in a comment fit two columns by chance, so something else must show them names."""
+    known = {*map(folded, (*reading.expected, *reading.mentioned))}
+
+    def is_title(line: str) -> bool:
+        words = _TWO_WORDS.fullmatch(line)
+        return bool(words and known.isdisjoint(map(folded, (*words.groups(), words[0].strip("#")))))
+
+    return lines if reading.options.header else ["\n" if is_title(one) else one for one in lines]
+
+
 def _split(lines: list[str], separator: str) -> _Split:
     rows, ends = [], []
     if separator in ALIGNED:
@@ -143,7 +155,7 @@ def _score(split: _Split, reading: Reading) -> tuple[float, bool]:
     try:
         layout = find_layout(split.rows, reading)
     except UnclearHeader:
-        layout = Layout(None, 0, 0, ())
+        layout = Outline(None, 0, 0, ())
     names = [] if layout.header is None else header_labels(split.rows[layout.header])
     as_expected = {*map(folded, reading.expected)} <= {*map(folded, names)}
     if not (body := body_rows(split.rows)):
@@ -155,7 +167,8 @@ def _score(split: _Split, reading: Reading) -> tuple[float, bool]:
     if names and layout.numeric:
         named = filled_width(names) == width or len(names) == layout.width
         # Any title fits a single column, so that proves nothing about the separator.
-        share += named and (width > 1 or (layout.header == 0 and "," not in names[0]))
+        heads_one = layout.header == 0 and "," not in names[0] and not is_comment(split.rows[0])
+        share += named and (width > 1 or heads_one)
     # Stray numbers in a file that this separator does not split.
     lines_with_numbers = sum(any(map(is_number, row)) for row in split.rows[-20:])
     share *= 1 if 2 * lines_with_numbers >= len(split.rows[-20:]) else 0.25
@@ -166,6 +179,10 @@ def _best_split(lines: list[str], reading: Reading) -> _Split:
     text = "".join(lines)
     present = [separator for separator in _SEPARATORS if separator in text]
     absent = [separator for separator in ",;" if separator not in text][:1]
+    # Under a model's one name, a cell may hold spaces: a date and its time, or New York.
+    margin = (line for line in lines if not line.startswith(" "))
+    if len(reading.expected) == 1 and folded(reading.expected[0]) in map(folded, margin):
+        present = [separator for separator in present if separator not in ALIGNED]
     best, best_score = None, (0.0, False)
     for separator in present + absent:
         split = _split(lines, separator)
@@ -210,7 +227,7 @@ def _column_types(rows: list[list[str]]) -> dict[int, str]:
     return types
 
 
-def _labels(split: _Split, layout: Layout, lines: list[str]) -> list[str]:
+def _labels(split: _Split, layout: Outline, lines: list[str]) -> list[str]:
     if layout.header is None:
         return [""] * layout.width
     labels = header_labels(split.rows[layout.header])
@@ -226,7 +243,7 @@ def _labels(split: _Split, layout: Layout, lines: list[str]) -> list[str]:
 def find_dialect(data: bytes, source: str, reading: Reading) -> Dialect:
     """`data` is UTF-8: the file, or its first lines."""
     options = reading.options
-    lines = _sample(data, options.skip)
+    lines = _without_title(_sample(data, options.skip), reading)
     declared = _take_declared_separator(lines)
     separator = options.separator or declared
     split = _split(lines, separator) if separator else _best_split(lines, reading)

@@ -31,7 +31,7 @@ class UnclearHeader(InputError):
 
 
 @dataclass(frozen=True)
-class Layout:
+class Outline:
     """Positions in the sample."""
 
     header: int | None
@@ -72,7 +72,7 @@ def _count(row: list[str], numeric: tuple[int, ...]) -> tuple[int, int]:
     return numbers, sum(not is_missing(cell) for cell in cells) - numbers
 
 
-def find_layout(rows: list[list[str]], reading: Reading) -> Layout:
+def find_layout(rows: list[list[str]], reading: Reading) -> Outline:
     """`rows` are trimmed cells, with no empty row."""
     header, expected = reading.options.header, reading.expected
     if na := {code.lower() for code in reading.options.na if not is_number(code)}:
@@ -87,7 +87,7 @@ def find_layout(rows: list[list[str]], reading: Reading) -> Layout:
     if layout is None:
         first = next((at for at, row in enumerate(rows) if not row[0].startswith("# ")), 0)
         found = None if header is False or not rows else first
-        layout = Layout(found, first + (found is not None), len(rows[first]) if rows else 0, ())
+        layout = Outline(found, first + (found is not None), len(rows[first]) if rows else 0, ())
     if named and layout.header not in named and not is_comment(rows[named[0]]):
         return _under(rows, named[0], layout)
     return layout
@@ -99,14 +99,14 @@ def _holds(row: list[str], names: Sequence[str]) -> bool:
     return {*map(folded, names)} <= {*map(folded, header_labels(row))}
 
 
-def _under(rows: list[list[str]], header: int, data: Layout) -> Layout:
+def _under(rows: list[list[str]], header: int, data: Outline) -> Outline:
     """The layout with this header, and perhaps a row of units for the numeric columns."""
     below = rows[header + 1] if header + 1 < len(rows) else []
     has_units = _is_units(below) and _count(below, data.numeric)[1] > 0
-    return Layout(header, header + 1 + has_units, data.width, data.numeric)
+    return Outline(header, header + 1 + has_units, data.width, data.numeric)
 
 
-def _guess_layout(rows: list[list[str]], header: bool | None) -> Layout | None:
+def _guess_layout(rows: list[list[str]], header: bool | None) -> Outline | None:
     """None if the rows hold no numeric column."""
     body = body_rows(rows)
     if not body:
@@ -128,13 +128,13 @@ def _guess_layout(rows: list[list[str]], header: bool | None) -> Layout | None:
         if not numbers and (words or len(above) != width):
             break
         start -= 1
-    data = Layout(None, start, width, numeric)
+    data = Outline(None, start, width, numeric)
     found = None if header is False else _find_header(rows, counts, data, header)
     return data if found is None else _under(rows, found, data)
 
 
 def _find_header(
-    rows: list[list[str]], counts: list[tuple[int, int]], data: Layout, forced: bool | None
+    rows: list[list[str]], counts: list[tuple[int, int]], data: Outline, forced: bool | None
 ) -> int | None:
     """`counts` runs from the first row to the first one that is plainly data."""
     # The first column's name is often left out, above an index.

@@ -21,7 +21,7 @@ from linbench.model.tables.arrays import (
 
 MISSING = (
     *("", "na", "n/a", "n.a.", "n.a", "#n/a", "#na", "<na>", "nan", "-nan", "null", "none", "nil"),
-    *("missing", "?", ".", "..", "...", "-", "--", "---", "–", "—", "−", "\\n"),
+    *("missing", "?", ":", ".", "..", "...", "-", "--", "---", "–", "—", "−", "\\n"),
     *("*" * count for count in range(1, 9)),
 )
 _MISSING_SET = frozenset(MISSING)

@@ -1,5 +1,6 @@
 """A table as its file holds it: named columns whose meaning is not yet settled."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence, Set
@@ -19,6 +20,7 @@ from linbench.model.tables.spelling import (
     read_numbers,
 )
 
+_SEVERAL_CODES = re.compile(r"-?[0-9.]+,[ -].*")
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
@@ -40,6 +42,8 @@ class ReadOptions:
     def __post_init__(self) -> None:
         codes = [self.na] if isinstance(self.na, str) else self.na
         object.__setattr__(self, "na", tuple(dict.fromkeys(str(code).strip() for code in codes)))
+        for code in filter(_SEVERAL_CODES.fullmatch, self.na):
+            raise InputError(f"--na takes one code, not {code!r}; repeat it for each")
         if not 0 <= self.skip < 10**9:
             raise InputError(f"--skip must be a number of lines, not {self.skip}")
         if self.decimal not in (None, ".", ","):
@@ -75,6 +79,8 @@ class Reading:
     verbatim: bool = False
     # The most bytes of numbers in a part, if the file need not fit in memory.
     part_bytes: int | None = None
+    # Columns that the user asked for.
+    mentioned: Sequence[str] = ()
 
 
 def quoted(cell: str) -> str:
