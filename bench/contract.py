@@ -14,6 +14,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from linbench.backends import registry
 from linbench.backends.solvers import catalog
+from linbench.bench.check.judge import standardised_error
+from linbench.bench.check.problem import KnownProblem
 from linbench.bench.oracle import exact, textbook
 from linbench.errors import FitError, InputError
 from linbench.model.fitting import fit
@@ -29,18 +31,6 @@ def _problem(seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
     return X, 3 + X @ [2.0, -1.0, 0.1] + 0.3 * random.standard_normal(_ROWS)
 
 
-def _assert_near(theta: np.ndarray, right: np.ndarray, X: np.ndarray, bound: float) -> None:
-    """Within `bound`, relative and standardised."""
-    error, spreads = theta - right, X.std(axis=0)
-    if len(theta) > _FEATURES:
-        error, right = np.append(error[1:] * spreads, error[0] + error[1:] @ X.mean(0)), right[1:]
-    else:
-        spreads = np.sqrt((X**2).mean(axis=0))
-        error = error * spreads
-    relative = np.linalg.norm(error) / np.linalg.norm(right * spreads)
-    assert_allclose(relative, 0, atol=bound, err_msg=f"theta is {theta}")
-
-
 def _is_variant(solver: str) -> bool:
     return catalog.SOLVERS[solver].iterative and textbook.statement(solver).variant
 
@@ -54,11 +44,13 @@ def _reaches_the_answer(solver: str, dtypes: tuple[str, ...], **place: Any) -> N
         variants.append({"l1": 0.2})
     for dtype in dtypes:
         for options in variants if dtype == "float64" else variants[:1]:
-            right = exact.solve(X, y, **options).theta
+            problem = KnownProblem("contract", X, y, options=options)
             result = fit(X, y, solver=solver, dtype=dtype, **options, **place)
             # Weights and a ridge change what standardised means by a factor under two.
-            _assert_near(result.theta, right, X, 2 * textbook.expected_tol(solver, dtype))
-            assert_array_equal(result.theta == 0, right == 0)
+            bound = 2 * textbook.expected_tol(solver, dtype)
+            error = standardised_error(problem, result.theta)
+            assert_allclose(error, 0, atol=bound, err_msg=f"theta is {result.theta}")
+            assert_array_equal(result.theta == 0, problem.solution.theta == 0)
             assert_array_equal([result.backend, result.status], [place["backend"], "converged"])
 
 
@@ -77,8 +69,8 @@ def _takes_the_textbook_steps(solver: str, dtypes: tuple[str, ...], **place: Any
         assert_allclose([one.theta for one in result.history[1:]], right, rtol=0, atol=bound)
 
 
-def _raises(kind: type[Exception], words: str, *data: Any, **options: Any) -> None:
-    with np.testing.assert_raises_regex(kind, words):
+def _raises(kind: type[Exception], pattern: str, *data: Any, **options: Any) -> None:
+    with np.testing.assert_raises_regex(kind, pattern):
         fit(*data, **options)
 
 

@@ -7,7 +7,7 @@ from statistics import median
 from typing import NamedTuple
 
 from linbench.bench.analysis import plausibility, ranking
-from linbench.bench.sessions.record import FLAGS, Cell, Machine, Process
+from linbench.bench.sessions.record import FLAGS, Cell, Machine, Process, Status
 
 
 class Calls(NamedTuple):
@@ -31,7 +31,7 @@ class Samples(NamedTuple):
     flags: frozenset[str] = frozenset()  # those that are seen, and not inferred
     calls: tuple[Calls, ...] = ()
     trace: list[list[float]] | None = None
-    failure: tuple[str, str] | None = None  # a status and its reason
+    failure: tuple[Status, str] | None = None  # with its reason
 
 
 def skipped(cell: Cell, reason: str, predicted: bool = False) -> Cell:

@@ -42,26 +42,18 @@ def _awkward_columns() -> list[KnownProblem]:
     X, y = _sample()
     correlated, collinear = (conditioned(k, ROWS, 3) + 1.0 for k in (40.0, 1e6))
     duplicated, constant = X[:, [0, 0, 1]], np.c_[X[:, :2], np.full(ROWS, 0.1)]
-    offset, mixed = X + np.array([1.7e9, 2000.0, -3e6]), X * [1e-8, 1.0, 1e8]
+    offset = X + np.array([1.7e9, 2000.0, -3e6])
+    mixed, extreme = X * [1e-8, 1.0, 1e8], X * [1e-300, 1.0, 1e300]
     basic = partial(KnownProblem, y=y, walks=EVERY_WALK)
+    for_backends = partial(basic, for_contenders=False)
+    slow = "correlated columns, on which descent needs many steps"
     return [
         ordinary(),
         KnownProblem("one feature", X[:, :1], y, "a single feature"),
         basic("offsets", offset, kind="columns far from zero, such as years and timestamps"),
         basic("mixed scales", mixed, kind="columns of very different sizes"),
-        basic(
-            "extreme scales",
-            X * [1e-300, 1.0, 1e300],
-            kind="columns near the ends of float64's range",
-            for_contenders=False,
-        ),
-        KnownProblem(
-            "correlated",
-            correlated,
-            _target(correlated),
-            "correlated columns, on which descent needs many steps",
-            walks=("whole", "gram"),
-        ),
+        for_backends("extreme scales", extreme, kind="columns near the ends of float64's range"),
+        KnownProblem("correlated", correlated, _target(correlated), slow, walks=("whole", "gram")),
         KnownProblem("collinear", collinear, _target(collinear, 1e-6), "nearly dependent columns"),
         KnownProblem("cubic", X[:, :1] + 100.0, y, "powers of one feature", {"degree": 3}),
         KnownProblem("duplicate", duplicated, y, "a repeated column", walks=("whole", "columns")),
@@ -73,22 +65,14 @@ def _awkward_columns() -> list[KnownProblem]:
 def _awkward_arrays() -> list[KnownProblem]:
     X, y = _sample()
     whole = np.round(X * 1e5)
+    integers = whole.astype(np.int32), np.round(_target(whole, 1e4)).astype(np.int32)
     tall = _sample(MANY_ROWS)[0] * [10.0, 5.0, 3.0] + 100.0
+    singles = tall.astype(np.float32), _target(tall).astype(np.float32)
     return [
-        KnownProblem(
-            "int32",
-            whole.astype(np.int32),
-            np.round(_target(whole, 1e4)).astype(np.int32),
-            "integers whose products overflow 32 bits",
-        ),
+        KnownProblem("int32", *integers, "integers whose products overflow 32 bits"),
         KnownProblem("y as a column", X, y[:, None], "y of shape (rows, 1)", for_contenders=False),
         KnownProblem("many rows", tall, _target(tall), "many rows", walks=("whole",)),
-        KnownProblem(
-            "float32 input",
-            tall.astype(np.float32),
-            _target(tall).astype(np.float32),
-            "many rows of float32",
-        ),
+        KnownProblem("float32 input", *singles, "many rows of float32"),
     ]
 
 

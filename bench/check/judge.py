@@ -18,8 +18,7 @@ SLACK = 10.0
 
 class Verdict(NamedTuple):
     digits: float | None
-    fault: str = ""
-    """What is wrong; empty if nothing is."""
+    fault: str = ""  # what is wrong; empty if nothing is
     by_predictions: bool = False
 
 
@@ -56,7 +55,7 @@ def to_tolerance(
     if fault := _malformed(problem, theta):
         return Verdict(None, fault)
     eps = float(np.finfo(dtype).eps)
-    error = _standardised_error(problem, theta, eps)
+    error = standardised_error(problem, theta, eps)
     allowed = SLACK * max(tol, eps * _sensitivity(problem))
     if problem.unique:
         verdict, what = Verdict(correct_digits(problem, theta)), _worst(problem, theta)
@@ -114,7 +113,7 @@ def _size(problem: KnownProblem) -> float:
 
 
 @np.errstate(all="ignore")
-def _standardised_error(problem: KnownProblem, theta: Floats, eps: float) -> float:
+def standardised_error(problem: KnownProblem, theta: Floats, eps: float = 0.0) -> float:
     """The error of the standardised theta, or of the predictions, relative to the slopes."""
     intercept, slopes = problem.split(problem.solution.theta)
     intercept_error, slope_errors = problem.split(theta - problem.solution.theta)

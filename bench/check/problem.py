@@ -19,15 +19,11 @@ class KnownProblem:
     name: str
     X: NDArray[Any]
     y: NDArray[Any]
-    kind: str = ""
-    """The kind of input, in words that complete "fails on ..."."""
-    options: dict[str, Any] = field(default_factory=dict)
-    """The options of `linbench.fit` that belong to the problem."""
-    walks: tuple[str, ...] = ()
-    """The catalog's walks by which an iterative solver can be expected to finish it promptly."""
+    kind: str = ""  # the kind of input, in words that complete "fails on ..."
+    options: dict[str, Any] = field(default_factory=dict)  # of `linbench.fit`
+    walks: tuple[str, ...] = ()  # those by which an iterative solver can finish it promptly
     for_contenders: bool = True
-    certified: Floats | None = None
-    """A published answer, for the decimal data that X and y are rounded from."""
+    certified: Floats | None = None  # published, for the decimals that X and y are rounded from
 
     def suits(self, solver: Solver) -> bool:
         if any(name in SPECIAL_OPTIONS and name not in solver.options for name in self.options):
@@ -86,13 +82,9 @@ class KnownProblem:
         if self.intercept:
             return replace(self, X=X, options={}) if self.options else self
         # Adding each row's mirror image keeps the slopes and makes the best intercept zero.
-        return replace(
-            self,
-            X=np.vstack([X, -X]),
-            y=np.concatenate([self.y, -self.y]),
-            options={},
-            certified=None if self.certified is None else np.r_[0.0, self.certified],
-        )
+        X, y = np.vstack([X, -X]), np.concatenate([self.y, -self.y])
+        certified = None if self.certified is None else np.r_[0.0, self.certified]
+        return replace(self, X=X, y=y, options={}, certified=certified)
 
 
 def root_mean_square(values: Floats) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Self
 
@@ -34,7 +34,8 @@ class BackendEntrant(Entrant):
     def solvers(self, wanted: list[str]) -> list[str]:
         return wanted
 
-    def import_function(self) -> Callable[..., Any]:
+    @cached_property
+    def function(self) -> Callable[..., Any]:
         from linbench.model.fitting import fit
 
         return partial(fit, backend=self.name, device=self.device)

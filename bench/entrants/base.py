@@ -12,7 +12,7 @@ import numpy as np
 from linbench.backends.traits import Traits
 from linbench.bench.run.datasets import SessionData
 from linbench.bench.sessions.machine import usable_cores
-from linbench.bench.sessions.record import DTYPES, OWN
+from linbench.bench.sessions.record import DTYPES, OWN, Kind
 
 if TYPE_CHECKING:
     from linbench.bench.run.settings import SessionSettings
@@ -46,7 +46,7 @@ class Entrant(ABC):
     l1: float = 0.0
     l2: float = 0.0
 
-    kind: ClassVar[str]  # the label of its cells
+    kind: ClassVar[Kind]  # the label of its cells
     takes_options: ClassVar[bool] = False  # those of `linbench.fit`, such as `epochs`
     users_code: ClassVar[bool] = False  # which may print, cache its answers or use any device
     can_fail: ClassVar[bool] = True  # whether its faults fail a check, or are only shown
@@ -79,12 +79,10 @@ class Entrant(ABC):
 
     # The rest runs in its worker only.
 
-    @abstractmethod
-    def import_function(self) -> Callable[..., Any]: ...
-
     @cached_property
+    @abstractmethod
     def function(self) -> Callable[..., Any]:
-        return self.import_function()
+        """What `fit` calls. The first use imports it."""
 
     def load(self) -> Abilities:
         # Some libraries heed none of the usual thread variables.

@@ -4,6 +4,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -24,7 +25,8 @@ class Contender(Entrant):
     def fingerprints(self) -> dict[str, str]:
         return {f"contender {self.name}": hash_files([self.path])}
 
-    def import_function(self) -> Callable[..., Any]:
+    @cached_property
+    def function(self) -> Callable[..., Any]:
         # As for a script, the file can import its neighbours.
         sys.path.insert(0, str(self.path.parent))
         name = self.path.stem if self.path.stem not in sys.modules else f"_{self.path.stem}_"

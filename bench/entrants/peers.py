@@ -1,7 +1,7 @@
 """Other libraries' solvers, each called as its documentation suggests, as `fit(X, y) -> theta`."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, cached_property, partial
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, NamedTuple
@@ -39,7 +39,8 @@ class PeerEntrant(Entrant):
     def solvers(self, wanted: list[str]) -> list[str]:
         return [PEERS[self.name].solver]
 
-    def import_function(self) -> Callable[..., Any]:
+    @cached_property
+    def function(self) -> Callable[..., Any]:
         recipe = PEERS[self.name]
         return partial(recipe.fit, import_module(recipe.module), self)
 
@@ -90,10 +91,15 @@ def _statsmodels(library: Any, peer: Entrant, X: np.ndarray, y: np.ndarray) -> A
     return library.OLS(y, _with_ones(X)).fit().params
 
 
+@cache  # finding the device is no part of a fit
+def _jax_device(jax: Any, name: str) -> Any:
+    kind, _, index = name.partition(":")
+    return jax.devices(kind)[int(index or 0)]
+
+
 def _jax(jax: Any, peer: Entrant, X: np.ndarray, y: np.ndarray) -> Any:
-    kind, _, index = peer.device.partition(":")
     with jax.enable_x64(True):
-        arrays = jax.device_put((_with_ones(X), y), jax.devices(kind)[int(index or 0)])
+        arrays = jax.device_put((_with_ones(X), y), _jax_device(jax, peer.device))
         return np.asarray(jax.numpy.linalg.lstsq(*arrays)[0])
 
 

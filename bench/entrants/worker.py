@@ -7,12 +7,12 @@ from typing import Any
 from linbench.bench.entrants.base import Abilities, Entrant
 from linbench.bench.run.worker import START_SECONDS, Worker
 
-_resident: Entrant  # in a worker: the entrant, with all that it has imported
+_resident: Any  # in a worker: what its calls act on
 
 
-def _load(entrant: Entrant) -> tuple[Abilities, float]:
+def _load(entrant: Entrant, wrapper: type | None) -> tuple[Abilities, float]:
     global _resident
-    _resident, began = entrant, perf_counter()
+    _resident, began = wrapper(entrant) if wrapper else entrant, perf_counter()
     return entrant.load(), perf_counter() - began
 
 
@@ -21,8 +21,10 @@ def _apply(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 class EntrantWorker:
-    def __init__(self, entrant: Entrant, env: dict[str, str]) -> None:
-        self.entrant, self._env = entrant, env
+    """Calls act on the loaded entrant, or on a `wrapper` of it that keeps state between them."""
+
+    def __init__(self, entrant: Entrant, env: dict[str, str], wrapper: type | None = None) -> None:
+        self.entrant, self._env, self._wrapper = entrant, env, wrapper
         if entrant.device == "cpu" and not entrant.users_code:
             self._env = env | {"JAX_PLATFORMS": "cpu"}  # or it takes a share of an unused GPU
         self._workers: list[Worker] = []
@@ -36,10 +38,10 @@ class EntrantWorker:
         if not self._workers or not self._workers[-1].alive:
             self.close()
             self._workers.append(Worker(self.entrant.threads, self._env))
-            self.abilities, self.import_seconds = self._call(START_SECONDS, _load, self.entrant)
+            loaded = self._call(START_SECONDS, _load, self.entrant, self._wrapper)
+            self.abilities, self.import_seconds = loaded
 
     def call(self, function: Callable[..., Any], *arguments: Any, timeout: float) -> Any:
-        """`function(entrant, *arguments)` in the process, or a WorkerError."""
         return self._call(timeout, _apply, function, *arguments)
 
     def close(self) -> None:

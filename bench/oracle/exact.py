@@ -14,10 +14,8 @@ Matrix = list[Vector]
 
 
 class ExactAnswer(NamedTuple):
-    theta: NDArray[np.float64]
-    """The exact answer, rounded once."""
-    rank: int
-    """The rank of the features, centred if there is an intercept."""
+    theta: NDArray[np.float64]  # the exact answer, rounded once
+    rank: int  # the rank of the features, centred if there is an intercept
 
 
 class _Column(NamedTuple):

@@ -74,7 +74,6 @@ class Target:
 @dataclass(frozen=True)
 class Reference:
     scaling: Scaling
-    rows: int
     design: np.ndarray  # with `response`, a small problem with the data's own cost and gradient
     response: np.ndarray
     standardised: np.ndarray
@@ -155,7 +154,7 @@ def solve_blocks(blocks: Blocks, l1: float = 0.0, l2: float = 0.0) -> Reference:
         answer = _shortest(answer, np.linalg.svd(system)[2][determined:].T, per_unit)
     rank = int(np.linalg.matrix_rank(design, rtol=cutoff)) - 1
     condition = float(singular[0] / singular[determined - 1])
-    return Reference(scaling, rows, design, response, answer, rank, condition, bool(unique))
+    return Reference(scaling, design, response, answer, rank, condition, bool(unique))
 
 
 def _shortest(answer: np.ndarray, null: np.ndarray, per_unit: np.ndarray) -> np.ndarray:

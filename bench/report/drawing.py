@@ -20,6 +20,7 @@ _POINT = {"type": "point", "filled": True, "size": 70, "opacity": 1}
 _RULE = {"type": "rule", "strokeWidth": 2}
 _PICK = {"name": "pick", "select": {"type": "point", "fields": ["backend"]}, "bind": "legend"}
 _DIM_UNPICKED = {"condition": {"param": "pick", "value": 1}, "value": 0.12}
+_TOOLTIP = [{"field": field, "type": "nominal"} for field in ("name", "size", "value")]
 _TEXT = {"type": "text", "fontSize": 12, "color": "#1c2128"}
 
 
@@ -137,7 +138,7 @@ class Painter:
         shape = _category("solver", rows, solvers) if solvers else self._style(rows, 1)
         layers = [
             _layer({"type": "line"}, **coloured, strokeDash=dash, detail=_text("name")),
-            _layer(_POINT, "!datum.midway", **coloured, shape=shape, tooltip=_tooltip()),
+            _layer(_POINT, "!datum.midway", **coloured, shape=shape, tooltip=_TOOLTIP),
         ]
         if "low" in rows[0]:
             bar = {"y": _number("low", title=y.title), "y2": {"field": "high"}}
@@ -151,7 +152,7 @@ class Painter:
         at = {"y": _names(rows), "color": self._style(rows, 0, legend=None)}
         layers = [
             _layer(_RULE, **at, x=_number("low", **x.options(values, 4)), x2={"field": "high"}),
-            _layer(_POINT, **at, x=_number("x", title=x.title), tooltip=_tooltip()),
+            _layer(_POINT, **at, x=_number("x", title=x.title), tooltip=_TOOLTIP),
         ]
         return _labelled(layers, rows, _number("high", title=x.title))
 
@@ -160,7 +161,7 @@ class Painter:
         scale = {"domain": [0, max(end, *(row["x"] for row in rows)) or 1]}
         x = _number("x", title=title, scale=scale, axis={"tickCount": 4})
         colour = self._style(rows, 0, legend=None)
-        bars = _layer({"type": "bar"}, x=x, y=_names(rows), color=colour, tooltip=_tooltip())
+        bars = _layer({"type": "bar"}, x=x, y=_names(rows), color=colour, tooltip=_TOOLTIP)
         return _labelled([bars], rows, x)
 
 
@@ -187,10 +188,6 @@ def _number(field: str, **options: Any) -> Spec:
 
 def _text(field: str, **options: Any) -> Spec:
     return {"field": field, "type": "nominal", **options}
-
-
-def _tooltip() -> list[Spec]:
-    return [_text("name"), _text("size"), _text("value")]
 
 
 def _category(field: str, rows: list[Row], styles: Spec, **options: Any) -> Spec:

@@ -6,7 +6,7 @@ import json
 from dataclasses import fields
 from pathlib import Path
 from statistics import fmean, median, quantiles, stdev
-from typing import Any, NamedTuple
+from typing import Any
 
 from linbench.bench.analysis.ranking import estimate_of, group_of, is_ranked, rank
 from linbench.bench.report import markdown
@@ -26,27 +26,17 @@ def check_destination(out: Path) -> None:
         raise InputError(f"cannot write {out}: {FILE_NAME} is where a session keeps its samples")
 
 
-class Selection(NamedTuple):
-    """Which charts a picture shows; the other formats hold everything."""
-
-    solver: str | None = None
-    dtype: str | None = None
-    section: str | None = None
-
-
-def export(sessions: list[Session], out: Path, selection: Selection | None = None) -> None:
+def export(sessions: list[Session], out: Path, **selection: str | None) -> None:
+    """`selection` says which charts a picture shows; the other formats hold everything."""
     check_destination(out)
     suffix = out.suffix.lower()
     writers = {".md": markdown.report, ".csv": _csv, ".json": _benchmark_json}
     if suffix in writers:
         content = writers[suffix](sessions).encode(errors="replace")
     else:
-        from linbench.bench.report import page
+        from linbench.bench.report.page import html, picture
 
-        chosen = selection or Selection()
-        content = (
-            page.html(sessions) if suffix == ".html" else page.picture(sessions, suffix, *chosen)
-        )
+        content = html(sessions) if suffix == ".html" else picture(sessions, suffix, **selection)
     with replacing(out) as file:
         file.write(content)
 

@@ -7,10 +7,11 @@ from linbench.bench.report import payback
 from linbench.bench.report.contests import sweeps
 from linbench.bench.report.drawing import Axis, Painter, Row, row
 from linbench.bench.report.formatting import digits, duration, listing, times
-from linbench.bench.report.labels import BASELINES, MODES, Size, parallelism
+from linbench.bench.report.labels import MODES, Size, parallelism
 from linbench.bench.report.overlay import Entry, View
 from linbench.model.plots.saving import Figure
 
+_BASELINES = {"python": "pure Python", "numpy": "numpy"}
 _TIME = {"converge": Axis("time to fit", "seconds"), "epochs": Axis("time per epoch", "seconds")}
 
 
@@ -64,7 +65,7 @@ def _gain(entry: Entry, base: Entry, axis: str, **numbers: float) -> Row:
 
 
 def speed_up(view: View, painter: Painter) -> Iterator[Figure]:
-    for baseline, name in BASELINES.items():
+    for baseline, name in _BASELINES.items():
         axis = Axis(f"speed-up over {baseline}", "times")
         for mode in MODES:
             alike = grouped(view.timed(mode), lambda e: (e.origin, group_of(e.cell))).values()

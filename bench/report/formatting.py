@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 from linbench.bench.sessions.record import Cell
 
@@ -12,17 +13,14 @@ def rounded(value: float, figures: int = 3) -> str:
     return f"{value:,.0f}" if value >= 10 ** (figures - 1) else f"{value:g}"
 
 
-def duration(seconds: float) -> str:
-    unit, scale = next(
-        ((u, s) for u, s in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)) if seconds >= 0.9995 * s),
-        ("ns", 1e-9),
-    )
-    return f"{rounded(seconds / scale)} {unit}"
+def _in_units(value: float, units: dict[str, float]) -> str:
+    """In the largest unit that `value` reaches once rounded, or else the smallest."""
+    unit = next((unit for unit, scale in units.items() if value >= 0.9995 * scale), [*units][-1])
+    return f"{rounded(value / units[unit])} {unit}"
 
 
-def memory(size: float) -> str:
-    unit, scale = next(((u, s) for u, s in (("GB", 1e9), ("MB", 1e6)) if size >= s), ("kB", 1e3))
-    return f"{rounded(size / scale)} {unit}"
+duration = partial(_in_units, units={"s": 1, "ms": 1e-3, "µs": 1e-6, "ns": 1e-9})
+memory = partial(_in_units, units={"GB": 1e9, "MB": 1e6, "kB": 1e3})
 
 
 def times(ratio: float) -> str:

@@ -5,12 +5,9 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from linbench.bench.report.formatting import count
-from linbench.bench.sessions.record import OWN, Cell
+from linbench.bench.sessions.record import OWN, Cell, Mode
 
-MODES = {"converge": "whole fit", "epochs": "fixed epochs"}
-# The backends that others are measured against by default: the slowest, and the usual choice.
-PLAIN_BACKEND = "numpy"
-BASELINES = {"python": "pure Python", PLAIN_BACKEND: PLAIN_BACKEND}
+MODES: dict[Mode, str] = {"converge": "whole fit", "epochs": "fixed epochs"}
 
 
 class Size(NamedTuple):

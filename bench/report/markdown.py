@@ -42,10 +42,6 @@ def bullets(sentences: list[str]) -> str:
     )
 
 
-def folded(summary: str, blocks: list[str]) -> str:
-    return "\n\n".join([f"<details><summary>{summary}</summary>", *blocks, "</details>"])
-
-
 def report(sessions: list[Session]) -> str:
     blocks = []
     for session in sessions:
@@ -62,5 +58,5 @@ def report(sessions: list[Session]) -> str:
     }
     for summary, contents in details.items():
         if filled := [table(content) for content in contents if content.rows]:
-            blocks.append(folded(summary, filled))
+            blocks += [f"<details><summary>{summary}</summary>", *filled, "</details>"]
     return "\n\n".join(blocks) + "\n"

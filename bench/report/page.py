@@ -47,10 +47,9 @@ def html(sessions: list[Session]) -> bytes:
     return charts.page(TITLE, Markup(body), environment.get_template("report.css").render())
 
 
-def picture(
-    sessions: list[Session], suffix: str, solver: str | None, dtype: str | None, section: str | None
-) -> bytes:
+def picture(sessions: list[Session], suffix: str, **selection: str | None) -> bytes:
     """The charts of the first view that has this solver and dtype: all, or one section's."""
+    solver, dtype, section = map(selection.get, ("solver", "dtype", "section"))
     every, names = views(sessions), [one.name for one in SECTIONS]
     if section not in (None, *names):
         raise InputError(f"unknown section {section!r}; choose from {', '.join(names)}")

@@ -7,17 +7,11 @@ from typing import Any
 from linbench.bench.analysis.ranking import estimate_of, grouped, is_tie
 from linbench.bench.report.contests import Contest
 from linbench.bench.report.formatting import count, duration, listing, times
-from linbench.bench.report.labels import (
-    PLAIN_BACKEND,
-    Names,
-    Size,
-    implementation,
-    parallelism,
-    size_of,
-)
+from linbench.bench.report.labels import Names, Size, implementation, parallelism, size_of
 from linbench.bench.sessions.record import OWN, Cell
 
 UNITS = ("thread", "worker")
+_BASELINE = "numpy"
 # Below this, a slow first call is a cold cache and not worth a sentence.
 _NOTABLE_SECONDS = 0.1
 _COMPILING_SECONDS = 0.25
@@ -77,7 +71,7 @@ def compilation(found: list[Contest]) -> list[str]:
     fastest = {name: _fastest(cells) for name, cells in timed.items() if name in starts}
     if len(fastest) < 2:
         return []
-    plain = min(fastest, key=lambda name: (name != PLAIN_BACKEND, starts[name]))
+    plain = min(fastest, key=lambda name: (name != _BASELINE, starts[name]))
     sentences = []
     for name, cells in fastest.items():
         extra = starts[name] - starts[plain]

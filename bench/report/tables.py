@@ -84,14 +84,7 @@ def unranked(sessions: list[Session]) -> TextTable:
     """Every cell without a place and the reason, faults first."""
     left_out = [entry for entry in entries_of(sessions) if not is_ranked(entry.cell)]
     left_out.sort(key=lambda entry: entry.cell.status == "skipped")
-    reasons = [
-        (
-            entry,
-            _time(entry),
-            FLAGS["impossible"] if entry.cell.status == "ok" else entry.cell.reason,
-        )
-        for entry in left_out
-    ]
+    reasons = [(entry, _time(entry), entry.cell.reason) for entry in left_out]
     waiting = entries_of([replace(session, cells=session.pending) for session in sessions])
     reasons += [(entry, "not run", "the session is unfinished") for entry in waiting]
     return _remarks(reasons, sessions)

@@ -8,7 +8,7 @@ from linbench.bench.report import payback
 from linbench.bench.report.contests import Contest, Sweep, contests, precedence, sweeps
 from linbench.bench.report.formatting import count, digits, listing, rounded, span, times
 from linbench.bench.report.labels import Names, Size, implementation
-from linbench.bench.sessions.record import Session
+from linbench.bench.sessions.record import Session, Status
 
 CAUTION = "Take care"
 
@@ -54,7 +54,7 @@ def _cautions(session: Session) -> Iterator[str]:
         yield f"The session is unfinished{left}: `linbench run --resume` finishes it."
     if session.noisy:
         yield "The machine was too noisy to rank on: run again when it is quiet."
-    troubles = {
+    troubles: dict[Status, str] = {
         "wrong": "gave a wrong answer",
         "diverged": "diverged",
         "failed": "failed",

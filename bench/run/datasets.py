@@ -1,9 +1,8 @@
 """The data that a session runs on. A worker can produce any range of rows by itself."""
 
 import hashlib
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
@@ -14,28 +13,8 @@ _BLOCK_VALUES = 1 << 19
 _LARGEST_VALUE = 1e301  # the reference sums a block of values, which must not overflow
 
 
-class SessionData(Hashable, Protocol):
-    @property
-    def name(self) -> str: ...
-    @property
-    def rows(self) -> int: ...
-    @property
-    def features(self) -> int: ...
-
-    def part(self, start: int, stop: int, dtype: str) -> Arrays:
-        """A new, writable copy of these rows of X and y."""
-
-    def fingerprint(self) -> str: ...
-
-
 def block_rows(features: int) -> int:
     return max(_BLOCK_VALUES // (features + 1), 4 * features)
-
-
-def blocks(dataset: SessionData, dtype: str) -> Iterator[Arrays]:
-    step = block_rows(dataset.features)
-    for start in range(0, dataset.rows, step):
-        yield dataset.part(start, min(start + step, dataset.rows), dtype)
 
 
 def digest(*arrays: np.ndarray) -> str:
@@ -57,6 +36,7 @@ class Synthetic:
     name: str = "synthetic"
 
     def part(self, start: int, stop: int, dtype: str) -> Arrays:
+        """A new, writable copy of these rows of X and y."""
         X, y = np.empty((stop - start, self.features), dtype), np.empty(stop - start, dtype)
         step = block_rows(self.features)
         for index in range(start // step, -(-stop // step)):
@@ -118,6 +98,15 @@ class InMemory:
             raise InputError(
                 f"{self.name} holds {largest:g}, but a session in {dtype} takes at most {most:g}"
             )
+
+
+SessionData = Synthetic | InMemory
+
+
+def blocks(dataset: SessionData, dtype: str) -> Iterator[Arrays]:
+    step = block_rows(dataset.features)
+    for start in range(0, dataset.rows, step):
+        yield dataset.part(start, min(start + step, dataset.rows), dtype)
 
 
 def diabetes() -> InMemory:

@@ -10,7 +10,7 @@ from linbench.bench.run.timer import ROUND_CALLS, Timer
 from linbench.bench.run.worker import START_SECONDS, Raised, TimedOut, WorkerError
 from linbench.bench.run.workloads import Workload
 from linbench.bench.sessions.provenance import scrub
-from linbench.bench.sessions.record import Process, Session
+from linbench.bench.sessions.record import Process, Session, Status
 
 ROUNDS = 5
 # A cell that has had this much warm time stops at the fewest rounds.
@@ -115,11 +115,13 @@ class Sampler:
     def _ask(self, timeout: float, *request: Any) -> Any:
         # The worker also needs a moment to check the result and the input.
         checking = self.earlier.rows * self.earlier.features / _SLOWEST_CHECKSUM_VALUES_PER_SECOND
-        return self.worker.ask(*request, timeout=timeout + 0.5 + checking)
+        return self.worker.call(*request, timeout=timeout + 0.5 + checking)
 
-    def _failure(self, error: WorkerError) -> tuple[str, str]:
+    def _failure(self, error: WorkerError) -> tuple[Status, str]:
         if isinstance(error, TimedOut):
             return "timeout", f"a call took more than {self.timeout:g} s"
         if isinstance(error, Raised) and error.kind == "FitError":
             return "diverged" if error.fit_status == "diverged" else "failed", error.message
-        return {Wrong: "wrong", Unusable: "skipped"}.get(type(error), "failed"), str(error)
+        if isinstance(error, Unusable):
+            return "skipped", str(error)
+        return "wrong" if isinstance(error, Wrong) else "failed", str(error)

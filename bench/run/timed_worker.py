@@ -1,12 +1,9 @@
 """The parent's side of the timer: an entrant's worker, with the data and cells that it holds."""
 
-from collections.abc import Callable
-from typing import Any
-
 from linbench.bench.entrants.base import Entrant
 from linbench.bench.entrants.worker import EntrantWorker
 from linbench.bench.run.datasets import SessionData
-from linbench.bench.run.timer import Timer, request
+from linbench.bench.run.timer import Timer
 from linbench.bench.run.worker import START_SECONDS, WorkerError
 from linbench.bench.sessions.record import CellKey
 
@@ -20,7 +17,7 @@ class Unusable(WorkerError):
 class TimedWorker(EntrantWorker):
     def __init__(self, entrant: Entrant) -> None:
         # numpy and SciPy each have a thread pool; by default one spins while the other works.
-        super().__init__(entrant, {"OPENBLAS_THREAD_TIMEOUT": "18"})
+        super().__init__(entrant, {"OPENBLAS_THREAD_TIMEOUT": "18"}, Timer)
         self.warm: set[CellKey] = set()
         self._held: tuple[SessionData, str] | None = None
         self._start_error: WorkerError | None = None
@@ -44,17 +41,14 @@ class TimedWorker(EntrantWorker):
         if self._held != (dataset, dtype):
             self._held = None
             making = dataset.rows * dataset.features / _SLOWEST_VALUES_PER_SECOND
-            self.ask(Timer.hold, dataset, dtype, timeout=START_SECONDS + making)
+            self.call(Timer.hold, dataset, dtype, timeout=START_SECONDS + making)
             self._held = dataset, dtype
-
-    def ask(self, method: Callable[..., Any], *arguments: Any, timeout: float) -> Any:
-        return self.call(request, method, *arguments, timeout=timeout)
 
     def release(self, data_too: bool) -> None:
         """Free the memory of finished cells."""
         if self.warm or (data_too and self._held):
             try:
-                self.ask(Timer.release, data_too, timeout=START_SECONDS)
+                self.call(Timer.release, data_too, timeout=START_SECONDS)
             except WorkerError:
                 self.close()
         self.warm.clear()

@@ -4,7 +4,7 @@ import sys
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -105,11 +105,3 @@ class Timer:
     def _checksum(self) -> list[int]:
         """Of the arrays in this process: a cluster's partitions are out of its reach."""
         return [zlib.crc32(one.data) for one in (self.X, self.y) if isinstance(one, np.ndarray)]
-
-
-_timer_of = cache(Timer)
-
-
-def request(entrant: Entrant, method: Callable[..., Any], *arguments: Any) -> Any:
-    """Call a method of this process's one Timer."""
-    return method(_timer_of(entrant), *arguments)

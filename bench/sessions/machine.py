@@ -74,10 +74,12 @@ def _measure_cpu() -> Device:
 
 
 def _measure_cuda(name: str) -> Device:
-    if not any(_has_device(backend, name) for backend in registry.gpu_backends()):
-        raise InputError(
-            f"no backend can use {name} here; `linbench backends` says what is missing"
-        )
+    for backend in registry.gpu_backends():
+        with suppress(InputError):
+            registry.load(backend, name)
+            break
+    else:
+        raise InputError(f"no backend can use {name} here; `linbench backends` says why")
     try:
         import torch
 
@@ -92,14 +94,6 @@ def _measure_cuda(name: str) -> Device:
         seconds = _best_seconds(partial(lambda matrix: (matrix @ matrix)[0, 0].item(), square))
         device.flops_per_second[dtype] = 2 * 4096**3 / seconds
     return device
-
-
-def _has_device(backend: str, device: str) -> bool:
-    try:
-        registry.load(backend, device)
-    except InputError:
-        return False
-    return True
 
 
 def measure(device: str) -> Machine:

@@ -55,10 +55,7 @@ def commit() -> str | None:
 
 
 def hash_files(paths: Iterable[Path]) -> str:
-    hashed = hashlib.sha256()
-    for path in paths:
-        hashed.update(path.read_bytes())
-    return hashed.hexdigest()[:16]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:16]
 
 
 def source_files(backends: list[str]) -> list[Path]:

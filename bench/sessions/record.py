@@ -7,11 +7,10 @@ they do not know. Anything else needs a new version and a reader for this one.
 import json
 import os
 import sys
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, fields
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, get_args
 
 from annotated_types import Interval, Len
 
@@ -28,8 +27,11 @@ FORMAT = "linbench-session"
 VERSION = 1
 FILE_NAME = "session.json"
 
-MODES = ("epochs", "converge")
-DTYPES = ("float64", "float32")
+Mode = Literal["epochs", "converge"]
+Dtype = Literal["float64", "float32"]
+Kind = Literal["backend", "peer", "contender"]
+Status = Literal["ok", "skipped", "wrong", "diverged", "failed", "timeout"]
+MODES, DTYPES = get_args(Mode), get_args(Dtype)
 DEFAULT_SOLVER = "gd"
 OWN = "own"  # the solver of a contender or a peer, which has just the one
 
@@ -40,12 +42,6 @@ FLAGS = {
     "predicted": "skipped because smaller sizes predict that it would take too long",
     "predictions": "theta is not unique or not determined here, so predictions were compared",
     "printed": "wrote to the terminal while it ran",
-}
-_CHOICES = {
-    "mode": MODES,
-    "kind": ("backend", "peer", "contender"),
-    "dtype": DTYPES,
-    "status": ("ok", "skipped", "wrong", "diverged", "failed", "timeout"),
 }
 
 # The bounds are far beyond any measurement, and keep ratios and logarithms of these finite.
@@ -98,13 +94,13 @@ class Cell:
     features: Size
     backend: str  # a backend, a peer or a contender's function
     solver: str  # "own" for contenders and for peers other than the stochastic one
-    mode: str  # "epochs" or "converge"
-    kind: str = "backend"  # "backend", "peer" or "contender"
-    dtype: str = "float64"
+    mode: Mode
+    kind: Kind = "backend"
+    dtype: Dtype = "float64"
     device: str = "cpu"
     threads: Size = 1
     workers: Size | None = None  # of a local cluster
-    status: str = "skipped"  # or "ok", "wrong", "diverged", "failed" or "timeout"
+    status: Status = "skipped"
     reason: str = ""
     flags: list[str] = field(default_factory=list)
     accuracy: str = ""  # only cells with the same label are ranked together
@@ -187,22 +183,15 @@ class Session:
         return all(cell.status in ("ok", "skipped") or cell.kind == "peer" for cell in self.cells)
 
 
-def _cell_faults(cell: Cell) -> Iterator[str]:
-    for name, choices in _CHOICES.items():
-        if getattr(cell, name) not in choices:
-            yield f"{name} must be one of {', '.join(choices)}"
-    if cell.status == "ok" and (cell.seconds is None or not cell.samples):
-        yield "it is ok but has no times"
-
-
-def _faults(session: Session) -> Iterator[str]:
+def _require_sound(session: Session) -> None:
     """What a stored session must satisfy beyond its fields' types."""
     if "cpu" not in session.machine.devices:
-        yield "machine.devices has no cpu"
+        raise ValueError("machine.devices has no cpu")
     for position, cell in enumerate(session.cells):
-        yield from (f"cells.{position}: {fault}" for fault in _cell_faults(cell))
+        if cell.status == "ok" and (cell.seconds is None or not cell.samples):
+            raise ValueError(f"cells.{position}: it is ok but has no times")
     if len({cell.key for cell in session.cells}) < len(session.cells):
-        yield "a cell is listed twice"
+        raise ValueError("a cell is listed twice")
 
 
 @cache
@@ -221,8 +210,7 @@ def _session(data: dict[str, Any], name: str) -> Session:
     except ValidationError as error:
         first = error.errors()[0]
         raise ValueError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
-    if fault := next(_faults(session), None):
-        raise ValueError(fault)
+    _require_sound(session)
     for cell in session.cells:
         # Release 0.1.0 stored this in the reason alone.
         if cell.status == "skipped" and not cell.flags and cell.reason.startswith("predicted"):

@@ -31,7 +31,7 @@ def command(
     ] = None,
 ) -> None:
     """Say which backend to use, and write the report of one session or an overlay of several."""
-    from linbench.bench.report.exports import Selection, check_destination, export
+    from linbench.bench.report.exports import check_destination, export
     from linbench.bench.report.overlay import read_sessions
     from linbench.bench.report.verdict import verdict
 
@@ -41,15 +41,15 @@ def command(
     for path in paths:
         check_destination(path)
         check_outputs({"--out": path}, folders)
-    selection = Selection(solver, dtype, section)
-    if any(selection) and not any(path.suffix.lower() in (".svg", ".png") for path in paths):
+    pictures = any(path.suffix.lower() in (".svg", ".png") for path in paths)
+    if (solver or dtype or section) and not pictures:
         raise InputError("--solver, --dtype and --section are for pictures: add --out FILE.png")
     for session in sessions:
         heading = [f"{session.name}:"] if len(sessions) > 1 else []
         print("\n".join(map(printable, heading + verdict(session))))
     for path in paths:
         try:
-            export(sessions, path, selection)
+            export(sessions, path, solver=solver, dtype=dtype, section=section)
         except ImportError as error:
             remedy = "pip install altair vl-convert-python jinja2"
             raise InputError(f"charts need a library that is missing ({error}): {remedy}") from None

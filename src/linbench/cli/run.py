@@ -1,9 +1,12 @@
 """`linbench run`: verify and time implementations."""
 
+# ruff: noqa: B008  Typer reads an option from its parameter's default.
+
 import shlex
 import signal
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 
@@ -12,111 +15,76 @@ from linbench.cli import table_options
 from linbench.cli.terminal import notice
 
 INTERRUPTED = 130
-WHAT, DATA, TIMING = "What runs", "The data", "Timing"
+# None leaves a setting to --config, or else to the preset.
+Text = str | None
+Number = float | None
+Whole = int | None
 
 
-def _option(panel: str, text: str, metavar: str | None = None, *flags: str) -> Any:
+def _option(panel: str | None, text: str, metavar: str | None = None, *flags: str) -> Any:
     return typer.Option(
-        *flags, help=text, metavar=metavar, rich_help_panel=panel, show_default=False
+        None, *flags, help=text, metavar=metavar, rich_help_panel=panel, show_default=False
     )
 
 
+_what, _data, _timing = (partial(_option, panel) for panel in ("What runs", "The data", "Timing"))
+
+
 def command(
-    preset: Annotated[
-        str | None,
-        _option(WHAT, "quick (the default): gd on five backends. full: everything.", "NAME"),
-    ] = None,
-    backends: Annotated[
-        list[str] | None,
-        _option(WHAT, "Backends and peers, as `linbench backends` lists them, or none.", "A,B"),
-    ] = None,
-    contender: Annotated[
-        list[str] | None,
-        _option(WHAT, "Your own fit(X, y), returning theta. Repeatable.", "FILE.py:FUNCTION"),
-    ] = None,
-    solvers: Annotated[
-        list[str] | None,
-        _option(WHAT, f"{', '.join(SOLVERS)} or auto.", "A,B"),
-    ] = None,
-    modes: Annotated[
-        list[str] | None, _option(WHAT, "epochs, converge, or both (the default).", "A,B")
-    ] = None,
-    dtype: Annotated[
-        list[str] | None, _option(WHAT, "float64 (the default), float32, or both.", "A,B")
-    ] = None,
-    l1: Annotated[float | None, _option(WHAT, "The lasso penalty.")] = None,
-    l2: Annotated[float | None, _option(WHAT, "The ridge penalty.")] = None,
-    device: Annotated[
-        str | None, _option(WHAT, "cuda or cuda:N adds GPU cells to the CPU's.", "DEVICE")
-    ] = None,
-    cpu: Annotated[
-        bool | None,
-        _option(WHAT, "Whether a GPU session has CPU cells too.", None, "--cpu/--no-cpu"),
-    ] = None,
-    threads: Annotated[
-        list[str] | None, _option(WHAT, "Thread counts. All cores by default.", "N,M")
-    ] = None,
-    workers: Annotated[
-        list[str] | None, _option(WHAT, "Sizes of dask's local cluster.", "N,M")
-    ] = None,
-    scheduler: Annotated[
-        str | None, _option(WHAT, "Run dask on this existing cluster.", "ADDRESS")
-    ] = None,
-    sizes: Annotated[
-        list[str] | None, _option(DATA, "Synthetic data, such as 1000x10,1e6x10.", "ROWSxFEATURES")
-    ] = None,
-    noise: Annotated[float | None, _option(DATA, "Its noise over its signal; 0.5.")] = None,
-    condition: Annotated[float | None, _option(DATA, "Its condition number; 1.5.")] = None,
-    seed: Annotated[int | None, _option(DATA, "Its seed; 0.")] = None,
-    data: Annotated[str | None, _option(DATA, "A table of yours, or diabetes.", "FILE")] = None,
-    target: Annotated[
-        str | None, _option(DATA, "The column to predict; the last numeric one.", "COLUMN")
-    ] = None,
-    features: Annotated[
-        str | None, _option(DATA, "The columns to use; the other numeric ones.", "A,B")
-    ] = None,
+    preset: Text = _what("quick (the default): gd on five backends. full: everything.", "NAME"),
+    backends: Text = _what(
+        "Backends and peers, as `linbench backends` lists them, or none.", "A,B"
+    ),
+    contender: list[str] | None = _what(
+        "Your own fit(X, y), returning theta. Repeatable.", "FILE.py:FUNCTION"
+    ),
+    solvers: Text = _what(f"{', '.join(SOLVERS)} or auto.", "A,B"),
+    modes: Text = _what("epochs, converge, or both (the default).", "A,B"),
+    dtype: Text = _what("float64 (the default), float32, or both.", "A,B"),
+    l1: Number = _what("The lasso penalty."),
+    l2: Number = _what("The ridge penalty."),
+    device: Text = _what("cuda or cuda:N adds GPU cells to the CPU's.", "DEVICE"),
+    cpu: bool | None = _what("Whether a GPU session has CPU cells too.", None, "--cpu/--no-cpu"),
+    threads: Text = _what("Thread counts. All cores by default.", "N,M"),
+    workers: Text = _what("Sizes of dask's local cluster.", "N,M"),
+    scheduler: Text = _what("Run dask on this existing cluster.", "ADDRESS"),
+    sizes: list[str] | None = _data("Synthetic data, such as 1000x10,1e6x10.", "ROWSxFEATURES"),
+    noise: Number = _data("Its noise over its signal; 0.5."),
+    condition: Number = _data("Its condition number; 1.5."),
+    seed: Whole = _data("Its seed; 0."),
+    data: Text = _data("A table of yours, or diabetes.", "FILE"),
+    target: Text = _data("The column to predict; the last numeric one.", "COLUMN"),
+    features: Text = _data("The columns to use; the other numeric ones.", "A,B"),
     decimal: table_options.Decimal = None,
     thousands: table_options.Thousands = None,
     separator: table_options.Separator = None,
     header: table_options.Header = None,
     sheet: table_options.Sheet = None,
-    processes: Annotated[
-        int | None, _option(TIMING, "Fresh processes for each cell; 2 to 10, as time allows.", "N")
-    ] = None,
-    timeout: Annotated[
-        float | None, _option(TIMING, "The hard limit on one call; 60.", "SECONDS")
-    ] = None,
-    python_limit: Annotated[
-        float | None,
-        _option(
-            TIMING, "Skip pure Python if a call would take longer; 3, or 20 with --data.", "SECONDS"
-        ),
-    ] = None,
-    budget: Annotated[
-        float | None, _option(TIMING, "Time to spend, where the ranking is least sure.", "SECONDS")
-    ] = None,
-    config: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Settings in TOML; options override them.")
-    ] = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="By default a new folder in results/.")
-    ] = None,
-    resume: Annotated[
-        bool, typer.Option("--resume", help="Finish the session in --out, or the latest one.")
-    ] = False,
-    report: Annotated[bool, typer.Option(help="Write report.html.")] = True,
+    processes: Whole = _timing("Fresh processes for each cell; 2 to 10, as time allows.", "N"),
+    timeout: Number = _timing("The hard limit on one call; 60.", "SECONDS"),
+    python_limit: Number = _timing(
+        "Skip pure Python if a call would take longer; 3, or 20 with --data.", "SECONDS"
+    ),
+    budget: Number = _timing("Time to spend, where the ranking is least sure.", "SECONDS"),
+    config: Path | None = _option(None, "Settings in TOML; options override them.", "FILE"),
+    out: Path | None = _option(None, "By default a new folder in results/.", "FOLDER"),
+    resume: bool = typer.Option(
+        False, "--resume", help="Finish the session in --out, or the latest one."
+    ),
+    report: bool = typer.Option(True, help="Write report.html."),
 ) -> None:
     """Verify and time implementations of linear regression."""
     given = dict(locals())
     for name in ("config", "out", "resume", "report", "contender"):
         del given[name]
-    given = {k: ",".join(v) if isinstance(v, list) else v for k, v in given.items()}
+    given["sizes"] = sizes and ",".join(sizes)
     given |= {"contenders": contender, "features": table_options.names(features)}
 
+    from linbench.bench.report.exports import export
     from linbench.bench.run.session import Interrupted, run_session
     from linbench.bench.run.settings import read_toml
-    from linbench.cli.render.session import print_session
-    from linbench.cli.render.session_progress import progress
+    from linbench.bench.sessions.folder import REPORT_NAME
+    from linbench.cli.render.session import print_session, progress
 
     settings = read_toml(config) if config else {}
     settings |= {name: value for name, value in given.items() if value is not None}
@@ -129,18 +97,11 @@ def command(
         raise typer.Exit(INTERRUPTED) from None
     print_session(session)
     notice(f"session: {folder}")
-    if report:
-        _write_report(folder)
-    raise typer.Exit(0 if session.ok else 1)
-
-
-def _write_report(folder: Path) -> None:
-    from linbench.bench.report import write_report
-    from linbench.bench.sessions.folder import REPORT_NAME
-
     try:
-        write_report([folder], folder / REPORT_NAME)
-        notice(f"report: {folder / REPORT_NAME}")
+        if report:
+            export([session], folder / REPORT_NAME)
+            notice(f"report: {folder / REPORT_NAME}")
     except ImportError as error:
         remedy = f"linbench report {shlex.quote(str(folder))}"
         notice(f"no report: {error}; with that installed, run: {remedy}")
+    raise typer.Exit(0 if session.ok else 1)

@@ -10,9 +10,11 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from linbench import InputError
-from linbench.bench.report import markdown, tables, write_report
+from linbench.bench.report import markdown, tables
 from linbench.bench.report.cost_figures import share_of_limit
-from linbench.bench.report.overlay import Entry
+from linbench.bench.report.exports import export
+from linbench.bench.report.overlay import Entry, read_sessions
+from linbench.bench.sessions.record import FLAGS
 
 HOSTILE = '=cmd|"/c x"!A1 <img src=x> [a](b) \\"+x+" **@all** \x1b[2J'
 
@@ -69,7 +71,7 @@ def test_a_missing_chart_library_is_named(saved, cell, tmp_path):
 
 
 def test_markdown_holds_the_verdict_the_times_and_the_reasons(saved, typical, tmp_path):
-    write_report([saved(typical())], tmp_path / "a.md")
+    export(read_sessions([saved(typical())]), tmp_path / "a.md")
     _, blocks = rendered((tmp_path / "a.md").read_text(encoding="utf-8"))
     assert any(block.startswith("Use numba at 100×10") for block in blocks)
     assert {"60 µs", "would take too long", "Test CPU"} <= set(blocks)
@@ -92,7 +94,7 @@ def test_markdown_mentions_and_links_nobody():
 
 
 def test_csv_keeps_numbers_exact_and_formulas_out(saved, cell, tmp_path):
-    write_report([saved([cell(HOSTILE, 1 / 3), cell("numpy", 0.1)])], tmp_path / "a.csv")
+    export(read_sessions([saved([cell(HOSTILE, 1 / 3), cell("numpy", 0.1)])]), tmp_path / "a.csv")
     with (tmp_path / "a.csv").open(newline="", encoding="utf-8") as file:
         hostile, plain = csv.DictReader(file)
     assert hostile["backend"] == "'" + HOSTILE.replace("\x1b", " ")
@@ -102,7 +104,7 @@ def test_csv_keeps_numbers_exact_and_formulas_out(saved, cell, tmp_path):
 
 def test_pytest_benchmark_reads_the_json(saved, cell, tmp_path):
     cells = [cell("numba", 0.25), cell(HOSTILE, 0.5), cell("bad", 0.1, status="wrong")]
-    write_report([saved(cells)], tmp_path / "a.json")
+    export(read_sessions([saved(cells)]), tmp_path / "a.json")
     command = [
         "-m",
         "pytest_benchmark",
@@ -120,7 +122,7 @@ def test_pytest_benchmark_reads_the_json(saved, cell, tmp_path):
 
 def test_an_overlay_tells_sessions_of_one_name_apart(saved, cell, tmp_path):
     folders = [saved([cell("numpy", seconds)], f"{seconds}/run") for seconds in (1, 2)]
-    write_report(folders, tmp_path / "a.json")
+    export(read_sessions(folders), tmp_path / "a.json")
     benchmarks = json.loads((tmp_path / "a.json").read_text())["benchmarks"]
     assert len({benchmark["fullname"] for benchmark in benchmarks}) == 2
 
@@ -128,19 +130,22 @@ def test_an_overlay_tells_sessions_of_one_name_apart(saved, cell, tmp_path):
 def test_pictures_hold_the_charts_with_names_as_text(saved, cell, tmp_path):
     cells = [cell(name, rows / 1e3, rows) for name in ("numpy", "<b>&\x01") for rows in (10, 100)]
     folder = saved(cells)
-    write_report([folder], tmp_path / "a.svg")
+    export(read_sessions([folder]), tmp_path / "a.svg")
     texts = {text.strip() for text in ElementTree.parse(tmp_path / "a.svg").getroot().itertext()}
     assert {"Time against rows, whole fit", "<b>&", "100 ms"} <= texts
-    write_report([folder], tmp_path / "a.png")
+    export(read_sessions([folder]), tmp_path / "a.png")
     assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
     with pytest.raises(InputError, match="Measured: nothing"):
-        write_report([saved([], "empty")], tmp_path / "b.png")
+        export(read_sessions([saved([], "empty")]), tmp_path / "b.png")
 
 
 def test_every_unranked_cell_is_listed_with_its_reason(cell, session):
     slow = {"status": "skipped", "reason": "slow"}
     cells = [cell("python", 1, rows, solver=s, **slow) for rows in (10, 20) for s in ("gd", "cd")]
-    cells += [cell("python", 1, 20, solver="adam", **slow), cell("lazy", 1, flags=["impossible"])]
+    cells += [
+        cell("python", 1, 20, solver="adam", **slow),
+        cell("lazy", 1, flags=["impossible"], reason=FLAGS["impossible"]),
+    ]
     rows = tables.unranked([session(cells, pending=[cell("jax", 1)])]).rows
     assert [row[:2] for row in rows] == [
         ["lazy", "too fast"],

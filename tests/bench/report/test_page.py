@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 
-from linbench.bench.report import write_report
+from linbench.bench.report.exports import export
+from linbench.bench.report.overlay import read_sessions
 from linbench.model.plots import saving as charts
 
 NAMES = ('</script><img src="x.png">', '\\"+warn("ran")+"', "constructor", "__proto__", "{{ 7*7 }}")
@@ -56,7 +57,7 @@ def visit(browser):
 @pytest.fixture
 def report(visit, tmp_path):
     def open_report(*folders, width=DESKTOP):
-        write_report(list(folders), tmp_path / "report.html")
+        export(read_sessions(list(folders)), tmp_path / "report.html")
         return visit(tmp_path / "report.html", width)
 
     return open_report

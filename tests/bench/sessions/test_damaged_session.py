@@ -87,7 +87,7 @@ def test_readers_work_or_name_the_file(tmp_path_factory, text):
         (("cells", 0, "seconds"), "fast", "cells.0.seconds: .* number"),
         (("cells", 1, "rows"), GONE, "cells.1.rows: .*required"),
         (("cells", 0, "processes"), [], "cells.0: it is ok but has no times"),
-        (("cells", 2, "status"), "fine", "cells.2: status must be one of"),
+        (("cells", 2, "status"), "fine", "cells.2.status: .*'ok', 'skipped'"),
     ],
 )
 def test_the_message_says_where(tmp_path, place, value, message):

@@ -1,17 +1,54 @@
-"""A session as tables in the terminal."""
+"""A session in the terminal: its progress, and then its tables."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from linbench.bench.analysis import ranking
 from linbench.bench.oracle.textbook import STATEMENTS
 from linbench.bench.report.formatting import duration, memory
 from linbench.bench.report.labels import implementation, size_of
 from linbench.bench.report.verdict import verdict
+from linbench.bench.run.runner import OnProgress
 from linbench.bench.sessions.record import FLAGS, Cell, Session
 from linbench.cli.render.columns import aligned
-from linbench.cli.terminal import printable
+from linbench.cli.terminal import notice, printable
 
 _HEADINGS = ["rank", "backend", "solver", "time", "95% interval", "first call", "memory", "error"]
+
+
+@contextmanager
+def progress() -> Iterator[OnProgress]:
+    """A bar on a terminal, and a line for each size in a log."""
+    bar = Progress(
+        BarColumn(20),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.description}", markup=False),
+        console=Console(stderr=True),
+        auto_refresh=False,  # a drawing thread would compete with the calls being timed
+        transient=True,
+        disable=not sys.stderr.isatty(),
+    )
+    task, logged = bar.add_task(""), set()
+
+    def show(index: int, done: int, total: int, cell: Cell) -> None:
+        place = f"pass {index + 1}: {cell.dataset} {cell.rows:,}x{cell.features:,}"
+        text = printable(f"{place}, {cell.backend} {cell.solver}")
+        bar.start()  # only now, after the notices on the data
+        bar.update(task, completed=done, total=total, description=text, refresh=True)
+        if bar.disable and place not in logged:
+            logged.add(place)
+            notice(place)
+
+    try:
+        yield show
+    finally:
+        bar.stop()
 
 
 def print_session(session: Session) -> None:
