@@ -9,6 +9,10 @@ import logging  # noqa: F401
 import os
 import threading
 import time
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
 
 # A module's own lock is held for as long as its import takes.
 importing = threading.RLock()
@@ -54,3 +58,13 @@ if hasattr(os, "register_at_fork"):
             after_in_parent=_lock.release,
             after_in_child=_lock.release,
         )
+
+
+class cached_property(Generic[T]):
+    """As `functools`', without the lock that Python 3.11's holds, which a child would inherit."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self.compute = compute
+
+    def __get__(self, instance: Any, owner: Any = None) -> T:
+        return vars(instance).setdefault(self.compute.__name__, self.compute(instance))

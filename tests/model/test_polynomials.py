@@ -120,3 +120,18 @@ def test_the_estimator_obeys_coefficients_set_by_hand():
     model = linbench.LinearRegression(degree=2).fit(TIMES[:, None], WAVE)
     model.coef_, model.intercept_ = np.array([2.0, 1.0]), 1.0
     assert model.predict([[3.0]]).tolist() == [16.0]
+
+
+@pytest.mark.parametrize("options", [{}, {"solver": "gd"}, {"l1": 1e-3}], ids=str)
+def test_a_large_constant_column_gets_no_slope_under_a_ridge(options):
+    u = np.random.default_rng(0).normal(size=100)
+    fit = fit_of(np.c_[u, np.full(100, 1700000123.0)], np.sin(u), degree=4, l2=1e-3, **options)
+    alone = fit_of(u, np.sin(u), degree=4, l2=1e-3, **options)
+    assert not fit.coef[1::2].any()
+    assert_allclose(fit.coef[::2], alone.coef, rtol=0, atol=2e-9)
+
+
+@pytest.mark.parametrize("others", [np.ones(1000), np.eye(2)[np.arange(1000) % 2], TIMES[::-1]])
+def test_a_power_that_no_intercept_would_lose_is_refused(others):
+    with pytest.raises(linbench.InputError, match="fit with an intercept"):
+        fit_of(np.c_[TIMES, others], WAVE, degree=3, intercept=False)

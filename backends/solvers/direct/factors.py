@@ -28,6 +28,11 @@ class Dependence(NamedTuple):
     mix: Array
     root: Array  # its Gram matrix is that of all the standardised columns
 
+    def involved(self) -> np.ndarray:
+        """The columns on either side, in order. Constant ones are on neither."""
+        sides = self.basic[self.mix.any(axis=1)], self.dependent[self.mix.any(axis=0)]
+        return np.sort(np.concatenate(sides))
+
 
 class Factor(NamedTuple):
     """Solves the normal equations of the standardised features. Constant ones get zero."""

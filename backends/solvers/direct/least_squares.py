@@ -8,7 +8,7 @@ import numpy as np
 
 from linbench.backends.data import Array
 from linbench.backends.solvers import units
-from linbench.backends.solvers.direct.factors import DOUBLE, Factor, factors
+from linbench.backends.solvers.direct.factors import DOUBLE, Dependence, Factor, factors
 from linbench.backends.solvers.direct.minimum_norm import Shortener
 from linbench.backends.solvers.direct.refinement import SAFETY, refine
 from linbench.backends.solvers.moments import Moments
@@ -31,6 +31,7 @@ class Solution(NamedTuple):
     rank: int
     moments: Moments
     model: FramedModel
+    dependence: Dependence | None
 
 
 def goal_for(rows: int, dtype: str) -> float:
@@ -67,7 +68,7 @@ def solve(source: Source, settings: Settings, leeway: Leeway | None = None) -> l
     for target, (constant, high, low, _) in enumerate(found):
         theta = units.require_finite(to_user(frame.scale, constant, high[1 : features + 1], target))
         model = FramedModel(frame, high, low, target)
-        solutions.append(Solution(theta, factor.rank, factor.moments, model))
+        solutions.append(Solution(theta, factor.rank, factor.moments, model, factor.dependence))
     return solutions
 
 

@@ -89,9 +89,11 @@ def refine(
 
     def slope_at(high: Array, low: Array, exact: bool) -> tuple[float, Array]:
         product = source.gram_product(frame, (high, low), exact)[0]
-        return fast(standardised_slope)(
+        mean_error, gradient = fast(standardised_slope)(
             product, moments.weight, centring, high, factor.ridge, norms, offset
         )
+        # A constant column's rounding must not be fitted, however light its ridge.
+        return mean_error, np.where(moments.variance[: len(norms)], gradient, 0.0)
 
     spread = float(moments.variance[column]) ** 0.5
     high, low = np.zeros(len(offset) + 1), np.zeros(len(offset) + 1)

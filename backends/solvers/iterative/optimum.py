@@ -26,7 +26,7 @@ from linbench.backends.solvers.units import FramedModel
 _DIGITS = 40
 # Below this, a Gram matrix's rounding would slow the rounds.
 _GRAM_RESOLUTION = 2.0**-19
-_MOST_ROUNDS = 12
+_MOST_ROUNDS = 30
 # After a step this small, rounding hides no slope that matters along columns that are not flat.
 _TINY_STEP = 1e-12
 _HUGE = 1e100
@@ -109,9 +109,9 @@ class _Search:
             yield Gram(matrix), _GRAM_RESOLUTION
         root = centred_triangle(self.source, self.moments, self.settings.intercept)
         if self.mixing is None:
-            yield Root(root.T[varying] * gains[:, None], ridge), RANK_THRESHOLD
+            yield Root(root.T[varying] * gains[:, None], np.sqrt(ridge)), RANK_THRESHOLD
         else:
-            yield Root((decimals(root) @ gains).T, ridge), RANK_THRESHOLD
+            yield Root((decimals(root) @ gains).T, np.sqrt(ridge)), RANK_THRESHOLD
 
     def model(self, mean_error: Decimal = Decimal(0)) -> FramedModel:
         slopes = np.append(self._framed(self.theta), decimals([-1]))
@@ -148,7 +148,7 @@ class _Search:
         numbers = roundoff, noise, resolution, self.spread
         limits = Limits(self.length, *map(self._working, map(Decimal, numbers)))
         slopes = self._working(gradient + self.l1), self._working(gradient - self.l1)
-        kinds = self.settings.nonsmooth, self.settings.positive
+        kinds = self._working(self.l1), self.settings.positive
         found = ActiveSet(curvature, limits, self._working(self.theta), slopes, *kinds)
         ended = found.minimise()
         moved = self.theta + decimals(found.step)
@@ -169,7 +169,7 @@ def _converge(search: _Search) -> tuple[Decimal, Decimal, bool]:
             gradient, cost, mean_error = search.measure(exact)
             found, ended = search.step(curvature, resolution, gradient, exact)
             stride = float(_norm(found.step))
-            if found.unresolved and resolution > RANK_THRESHOLD:
+            if found.unresolved:
                 exact = True
                 break
             if exact:

@@ -1,11 +1,10 @@
 """The standardised problem that the iterative solvers work on, and its curvature."""
 
-from functools import cached_property
-
 import numpy as np
 
 from linbench.backends import thread_limit
 from linbench.backends.data import Array, Frame, Layout, Native
+from linbench.backends.forks import cached_property
 from linbench.backends.solvers import units
 from linbench.backends.solvers.direct.factors import RANK_THRESHOLD, centred_triangle, cholesky
 from linbench.backends.solvers.settings import Settings
@@ -37,7 +36,8 @@ class Problem:
             ridge = np.append((np.sqrt(settings.l2) * scale[:-1]) ** 2, 0.0)
             norms = np.sqrt(moments.variance + ridge)
             norms[-1] += norms[-1] == 0
-            gain = np.divide(1.0, norms, out=np.zeros_like(norms), where=norms > 0)
+            varies = np.append(moments.variance[:-1] > 0, True)
+            gain = np.divide(1.0, norms, out=np.zeros_like(norms), where=varies)
             self.frame, self.offset, self.gain = moments.frame, moments.offset, gain
             self._stretch, self._mean = gain, np.zeros_like(gain)
         else:

@@ -8,18 +8,19 @@ pass between the two in decimal arithmetic, which has the digits and the range.
 import math
 from dataclasses import replace
 from decimal import Context, Decimal, localcontext
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from linbench.backends.data import Array, Pair
+from linbench.backends.forks import cached_property
 from linbench.backends.numerics.double_double import as_pair, decimals
 from linbench.backends.numerics.powers import WIDEST_EXPONENT, Powers, out_of_range
 from linbench.backends.solvers.catalog import SOLVERS
 from linbench.backends.solvers.iterative.optimum import Mixing
 from linbench.backends.solvers.moments import Moments
 from linbench.backends.solvers.units import FramedModel
+from linbench.errors import InputError
 from linbench.model.options import Options
 from linbench.model.polynomial import Polynomial
 
@@ -105,6 +106,7 @@ class Basis:
         # Even about a centre, each further power doubles the condition number.
         worst = _lost_bits(mean, deviation, 1)[far].max(initial=0)
         self.condition_bits = (self.degree - 1) * (1 + worst) if far.any() else 0.0
+        self._rooted_bits = self.degree * worst
         if kind == "sparse":
             unpenalised: Kind = "centred" if self.intercept else "rooted"
             self.kind = unpenalised if self.condition_bits > _INDISTINCT_BITS else "raw"
@@ -117,6 +119,19 @@ class Basis:
             self.centre[column] = round(float(mean[column]), places)
             if self.degree > 1:
                 self.scale[column] = 2.0 ** round(math.log2(_REACH * deviation[column]))
+
+    def require_distinct(self, dependent: np.ndarray) -> None:
+        """Refuse where the columns of a model with no intercept only seem `dependent`.
+
+        They all hold much the same constant, and a power can hide in what sets them apart.
+        """
+        features = np.intersect1d(dependent % len(self.centre), self.far)
+        if self.kind == "rooted" and len(features) and self._rooted_bits > _INDISTINCT_BITS:
+            raise InputError(
+                f"column {features[0]} is too far from zero for degree {self.degree} with no "
+                "intercept, beside these other columns; fit with an intercept, or subtract "
+                f"{self.centre[features[0]]:.15g} from that column"
+            )
 
     def suits(self, moments: Moments) -> bool:
         """Whether rows with these moments lie near enough the centres to use this basis too."""

@@ -55,12 +55,12 @@ def _failure(ending: Ending, options: Options) -> str:
         "leave out learning_rate": given,
         "use standardize=True": not options.standardize,
         'use dtype="float64"': options.dtype == "float32",
-        "raise max_epochs or tol": True,
+        "raise max_epochs or tol": epoch == options.max_epochs or not options.finishes_directly,
         "add a small l2" if options.finishes_directly else last_resort: True,
     }
     advice = ", or ".join(remedy for remedy, applies in remedies.items() if applies)
     return (
-        f"{solver} did not converge to tol={options.tolerance:g} in {epoch} epochs (the "
+        f"{solver} did not converge to tol={options.tolerance:g} by epoch {epoch} (the "
         f"curvature's condition number is {ending.condition:.1e}); {advice}"
     )
 
@@ -104,7 +104,9 @@ class Prepared:
         return Fit(theta, status, self.solver, name, rows, self.options, centred=centred, **rest)
 
     def _solved(self, solution: least_squares.Solution) -> Fit:
-        options, (theta, rank, moments, model) = self.options, solution
+        options, (theta, rank, moments, model, dependence) = self.options, solution
+        if dependence and self.basis:
+            self.basis.require_distinct(dependence.involved())
         theta = theta[1 - options.intercept :]
         fit = self._fit(theta, model, moments, "converged", rank=None if options.l2 else rank)
         if options.history is None and options.callback is None:

@@ -167,3 +167,37 @@ def test_the_last_snapshot_holds_the_true_cost_and_a_stop_cost_is_honoured():
     assert linbench.fit(X, y, l1=1e-7, stop_cost=cost * (1 + 1e-8)).status == "stopped"
     with pytest.raises(linbench.FitError, match="did not reach stop_cost"):
         linbench.fit(X, y, l1=1e-7, stop_cost=cost * (1 - 1e-8))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_faint_penalty_still_picks_the_sparse_answer_from_a_wide_table(seed):
+    X = np.random.default_rng(seed).normal(size=(20, 60)) * 1e6
+    fit = linbench.fit(X, X[:, 0] + 2 * X[:, 1], l1=1, backend="numpy")
+    assert_within_tol(fit, X, np.append([1, 2], np.zeros(58)))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_columns_of_rank_two_but_for_their_rounding(seed):
+    random = np.random.default_rng(seed)
+    X = (random.normal(size=(100, 2)) @ random.normal(size=(2, 8))).astype(np.float32)
+    y = X[:, 0] + random.normal(size=100)
+    fit = linbench.fit(X, y, positive=True, backend="numpy")
+    assert_within_tol(fit, X.astype(float), exact.solve(X, y, positive=True).theta)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_more_offset_columns_than_rows_and_no_intercept(seed):
+    random = np.random.default_rng(seed)
+    X = 1e5 * random.random(6) + random.normal(size=(3, 6))
+    y, options = X[:, 0] + random.normal(size=3), {"l1": 1e-3, "intercept": False}
+    fit = linbench.fit(X, y, backend="numpy", **options)
+    assert_within_tol(fit, X, exact.solve(X, y, **options).theta)
+
+
+@pytest.mark.parametrize("options", [{"positive": True}, {"l1": 1e-8}], ids=str)
+def test_many_columns_that_differ_only_in_their_ninth_digit(options):
+    random = np.random.default_rng(1)
+    X = random.normal(size=(100, 2)) @ random.normal(size=(2, 40))
+    X += 1e-8 * random.normal(size=X.shape)
+    y = X[:, 0] + random.normal(size=100)
+    assert_optimal(linbench.fit(X, y, backend="numpy", **options), X, y, **options)

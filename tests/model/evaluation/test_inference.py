@@ -165,3 +165,11 @@ linbench.summary(fit, X, y), linbench.score(fit, X, y), linbench.plot(fit, X, y,
 print("numba" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path) == b"False\n"
+
+
+@pytest.mark.parametrize("rows", [5, 3000])
+def test_a_perfect_fit_calls_nothing_significant(rows):
+    x = np.arange(float(rows))
+    found = linbench.summary(linbench.fit(x, 2 * x), x, 2 * x)
+    assert np.isnan([*found.t, *found.p, found.f]).all()
+    assert (found.r2, found.residual_standard_error) == (1, pytest.approx(0, abs=1e-15 * rows))

@@ -6,18 +6,19 @@ Both work from the whitened design, whose weighted columns are orthonormal in th
 import operator
 from collections.abc import Sequence
 from decimal import Context, Decimal, localcontext
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
 from linbench.backends import forks
 from linbench.backends.base import Backend
 from linbench.backends.data import Array, Data
+from linbench.backends.forks import cached_property
 from linbench.backends.numerics.powers import Powers
 from linbench.backends.solvers.catalog import DIRECT
 from linbench.backends.solvers.direct import least_squares
 from linbench.backends.solvers.direct.factors import DOUBLE, Factor, factors
-from linbench.backends.solvers.direct.refinement import refine
+from linbench.backends.solvers.direct.refinement import SAFETY, refine
 from linbench.backends.solvers.units import FramedModel
 from linbench.errors import InputError
 from linbench.model import inputs, sources
@@ -36,10 +37,7 @@ def _require_full_rank(factor: Factor, kept: np.ndarray, names: Sequence[str]) -
     if factor.rank == kept.sum():
         return
     constant = np.flatnonzero(kept & (factor.moments.variance[: len(kept)] == 0)).tolist()
-    dependent = []
-    if ties := factor.dependence:
-        involved = ties.basic[ties.mix.any(axis=1)], ties.dependent[ties.mix.any(axis=0)]
-        dependent = sorted(np.concatenate(involved).tolist())
+    dependent = factor.dependence.involved().tolist() if factor.dependence else []
     cause = describe_dependence([names[j] for j in dependent], [names[j] for j in constant])
     raise DependentColumns(f"{cause}, so standard errors are not valid", dependent, constant)
 
@@ -95,7 +93,11 @@ class Regression:
         goal = least_squares.goal_for(self.moments.rows, "float64")
         found = refine(source, factor, source.features, self.intercept, goal)
         self.model = FramedModel(self.moments.frame, found.high, found.low)
-        self.mean_square = least_squares.squared_error(source, self.model, self.intercept)
+        mean_square = least_squares.squared_error(source, self.model, self.intercept)
+        # A perfect fit's residuals are only the rounding of theta, and no test can rest on them.
+        least = (SAFETY * DOUBLE) ** 2 * self.moments.variance[-1]
+        self.mean_square = max(mean_square, least)
+        self.is_perfect = mean_square <= max(least, goal**2 * self.moments.variance[-1])
         self.spare = self.moments.rows - int(self.kept.sum()) - self.intercept
         self.unit = float(self.moments.frame.scale[-1])
 
@@ -167,6 +169,8 @@ class Regression:
     def f_statistic(self, robust: bool) -> float:
         """Wald's test that every slope is zero."""
         count, first = int(self.kept.sum()), int(self.intercept)
+        if self.is_perfect:
+            return np.nan
         if not robust:
             return float((1 / np.float64(self.unexplained()) - 1) * self.spare / count)
         standardised = self.model.high[1:-1] * self.factor.norms

@@ -155,7 +155,8 @@ def summary_of_terms(
         spare, unexplained = regression.spare, regression.unexplained()
         chosen = np.append(True, kept)[1 - fit.has_intercept :]
         theta, reach = fit.theta[chosen], t_quantile(spare, level) * errors
-        prediction_error, t = _prediction_error(regression, sample_weight), theta / errors
+        prediction_error = _prediction_error(regression, sample_weight)
+        t = theta / (np.nan if regression.is_perfect else errors)
         return Summary(
             terms=_marked(["(intercept)", *_names(fit)][1 - fit.has_intercept :], chosen),
             theta=theta,
