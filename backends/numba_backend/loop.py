@@ -55,8 +55,8 @@ def _advance(
     arguments, dtype = (switches, design, constants, state), state.theta.dtype
     key = ops, measure, step, squared_distance, type(design), dtype
     if key not in _compiled:
-        for module in driver.__name__, penalties.__name__, step.__module__:
-            _make_callable(module)
+        for function in driver.advance, penalties.cost, measure, step, squared_distance:
+            _make_callable(function.__module__)
 
         def run_loop(switches: Switches, design: Any, constants: Constants, state: State) -> Any:
             run = Run(ops, measure, step, squared_distance, switches, design, constants)

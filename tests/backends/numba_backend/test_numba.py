@@ -16,7 +16,8 @@ from numpy.testing import assert_allclose
 import linbench
 from linbench.backends import registry, thread_limit
 from linbench.backends.data import Data
-from linbench.backends.numba_backend import cache_files
+from linbench.backends.numba_backend import cache_files, ops
+from linbench.backends.numba_backend.backend import NumbaBackend
 
 EPSILON = np.finfo(float).eps
 NUMBA, NUMPY = registry.load("numba"), registry.load("numpy")
@@ -143,3 +144,22 @@ def test_an_edit_at_any_depth_changes_the_caches_name(tmp_path):
     before = cache_files.source_digest(tmp_path)
     callee.write_text("RATE = 2")
     assert cache_files.source_digest(tmp_path) != before
+
+
+def overstated_column_dot(design, column, residual):
+    total = 0.0
+    for row in range(design.rows):
+        total += design.x[column, row] * residual[row]
+    return 2 * total / design.rows
+
+
+def test_a_subclass_can_replace_a_kernel_of_the_loop(monkeypatch):
+    class Doubled(NumbaBackend):
+        ops = ops.replaced(column_dot=overstated_column_dot)
+
+    X, y = np.hsplit(np.random.default_rng(0).normal(size=(50, 4)), [3])
+    right = linbench.fit(X, y, "cd", "numba", learning_rate=0.2, epochs=3).theta
+    monkeypatch.setattr(registry, "load", lambda *_: Doubled())
+    assert_allclose(linbench.fit(X, y, "cd", "numba", learning_rate=0.1, epochs=3).theta, right)
+    with pytest.raises(TypeError, match="colum_dot"):
+        ops.replaced(colum_dot=overstated_column_dot)
