@@ -46,6 +46,7 @@ SOLVERS = {
         Solver("sgd", "batches", "sgd", (*_DESCENT, "batch_size"), loose_tol=1e-3),
         Solver("momentum", "whole", "momentum", (*_DESCENT, "momentum")),
         Solver("adam", "whole", "adam", (*_DESCENT, "momentum")),
+        Solver("cg", "whole", "cg", _ITERATION),
         Solver("cd", "columns", "cd", _PROXIMAL),
         Solver("cd-gram", "gram", "cd_gram", _PROXIMAL),
     )

@@ -60,6 +60,17 @@ def _adam(A: np.ndarray, y: np.ndarray, theta: np.ndarray, rate: float) -> Itera
         yield theta
 
 
+def _cg(A: np.ndarray, y: np.ndarray, theta: np.ndarray, rate: None) -> Iterates:
+    """Hestenes and Stiefel (1952), on the normal equations."""
+    residual = direction = A.T @ (y - A @ theta)
+    while True:
+        image = A.T @ (A @ direction)
+        length = (residual @ residual) / (direction @ image)
+        theta, before, residual = theta + length * direction, residual, residual - length * image
+        direction = residual + (residual @ residual) / (before @ before) * direction
+        yield theta
+
+
 def _cd(A: np.ndarray, y: np.ndarray, theta: np.ndarray, rate: float | None) -> Iterates:
     residual = A @ theta - y
     while True:
@@ -97,6 +108,8 @@ STATEMENTS = {
     "momentum": Statement(_momentum, _within_curvature(0.005), variant=True),
     # Adam magnifies rounding in a gradient that is near zero, as the intercept's is at zero.
     "adam": Statement(_adam, FixedWork(lambda *_: 0.02, far_start=True), variant=True),
+    # It is exact after as many steps as there are coefficients, so later ones would not show.
+    "cg": Statement(_cg, timed=None, checked_rate=None, checked_steps=2),
     "cd": Statement(_cd, _within_curvature(0.03)),
     "cd-gram": Statement(_cd, _within_curvature(0.03)),
 }

@@ -41,7 +41,7 @@ def test_a_light_penalty_on_dependent_columns(l1, l2):
     )
 
 
-@pytest.mark.parametrize("solver", ["direct", "gd", "momentum", "adam", "cd", "cd-gram"])
+@pytest.mark.parametrize("solver", ["direct", "gd", "momentum", "adam", "cg", "cd", "cd-gram"])
 def test_ridge(place, solver):
     peer = Ridge(alpha=0.3 * len(Y)).fit(X, Y)
     assert_same_model(linbench.fit(X, Y, solver=solver, l2=0.3, **place), peer)

@@ -257,3 +257,13 @@ def test_tf32_is_off_until_the_last_fit_ends_and_then_as_the_caller_left_it(hold
     finally:
         holder.fp32_precision = "none"
     assert matmul.fp32_precision == "none"
+
+
+@pytest.mark.parametrize("options", [{}, {"l2": 0.1, "history": 2}, {"epochs": 30}], ids=str)
+@pytest.mark.parametrize("name", ["torch", "triton"] if INTERPRETED else ["torch"])
+def test_conjugate_gradients_can_be_replayed(go_resident, name, options):
+    X, y = np.hsplit(np.random.default_rng(0).normal(size=(50, 9)), [8])
+    expected = outcome((X, y), solver="cg", backend=name, **options)
+    tapes = go_resident(name)
+    assert_same(outcome((X, y), solver="cg", backend=name, **options), expected)
+    assert tapes[0].replays

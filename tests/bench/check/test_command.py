@@ -15,7 +15,7 @@ def row(output, label):
 def test_every_solver_of_a_sound_backend_passes(cli):
     done = cli("check", "--backends", "numpy")
     assert done.returncode == 0, done.stdout + done.stderr
-    for solver in ["direct", "gd", "sgd", "momentum", "adam", "cd", "cd-gram"]:
+    for solver in ["direct", "gd", "sgd", "momentum", "adam", "cg", "cd", "cd-gram"]:
         assert row(done.stdout, f"{solver} ") == ["numpy"]
     assert float(*row(done.stdout, "collinear")) >= 11
     assert re.search(r"^(\d+) of \1 results are right\.$", done.stdout, re.MULTILINE)
