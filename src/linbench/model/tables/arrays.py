@@ -78,8 +78,8 @@ def to_floats(column: pa.Array | pa.ChunkedArray, out: np.ndarray | None = None)
     return np.concatenate(pieces, out=out)
 
 
-def is_numeric(column: pa.ChunkedArray) -> bool:
-    return pa.types.is_floating(column.type) or pa.types.is_integer(column.type)
+def is_numeric(kind: pa.DataType) -> bool:
+    return pa.types.is_floating(kind) or pa.types.is_integer(kind)
 
 
 def to_text(column: pa.ChunkedArray, trim: bool = True) -> pa.Array:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from linbench.errors import InputError
-from linbench.model.tables.table import Table
+from linbench.model.tables.table import Table, Tables
 from linbench.model.tables.totals import ROUNDING, Quantities
 
 # In more rows than this, a total that is no column's extreme weighs too little to look for.
@@ -15,8 +15,6 @@ FEW_ROWS = 100_000
 _TOLERANCE = 5e-4
 # A total that could move a fit to that many rows is over this many times a value's mean size.
 _OUTSIZED = 16
-
-Tables = Callable[[], Iterable[Table]]
 
 
 def stands_out(quantities: Quantities, tables: Tables, sample: Callable[[], Table]) -> bool:

@@ -14,7 +14,6 @@ from linbench.model.tables.layout import (
     body_rows,
     filled_width,
     find_layout,
-    first_filled,
     header_labels,
     index_columns,
     is_comment,
@@ -273,7 +272,7 @@ def find_dialect(data: bytes, source: str, reading: Reading) -> Dialect:
     return Dialect(
         split.separator,
         tuple(labels),
-        index_columns(labels, first_filled(body)),
+        index_columns(labels, body),
         skip,
         preamble,
         _column_types([row for row in body if not is_comment(row)]),

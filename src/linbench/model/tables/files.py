@@ -76,7 +76,9 @@ class _File:
     def sheet(self, reading: Reading) -> Table:
         from linbench.model.tables.workbook import read_workbook
 
-        return read_workbook(self.read(), self.source, reading)
+        table = read_workbook(self.read(), self.source, reading)
+        table.reload = partial(self.sheet, reading)
+        return table
 
 
 def _find(path: str) -> _File:
@@ -90,14 +92,6 @@ def _find(path: str) -> _File:
             return _File(source, _read_whole(pipe, source))
 
 
-def _check_gzip_size(file: IO[bytes], source: str) -> None:
-    if file.seek(MAX_GZIP_BYTES) and file.read(1):
-        raise InputError(
-            f"{source} unpacks to over {MAX_GZIP_BYTES // 10**6} MB, and gzip cannot be read "
-            "from the middle; unpack it, or split it into several files"
-        )
-
-
 def read_tables(path: str, reading: Reading) -> Iterator[Table]:
     """A file's rows, some at a time. "-" is standard input."""
     file = _find(path)
@@ -105,8 +99,11 @@ def read_tables(path: str, reading: Reading) -> Iterator[Table]:
     may_stream = file.content is None and not reading.verbatim
     with file.unpacked() as stream:
         head, packed = stream.read(_HEAD_BYTES), isinstance(stream, gzip.GzipFile)
-        if packed and not whole:
-            _check_gzip_size(stream, source)
+        if packed and not whole and stream.seek(MAX_GZIP_BYTES) and stream.read(1):
+            raise InputError(
+                f"{source} unpacks to over {MAX_GZIP_BYTES // 10**6} MB, and gzip cannot be read "
+                "from the middle; unpack it, or split it into several files"
+            )
     for signature, problem in _UNSUPPORTED.items():
         if head.startswith(signature):
             raise InputError(f"{source} is {problem}")
@@ -116,15 +113,12 @@ def read_tables(path: str, reading: Reading) -> Iterator[Table]:
 
         yield from parquet_tables(file.read() if packed else file.content or path, source, reading)
     elif head.startswith(ZIP):
-        table = file.sheet(reading)
-        table.reload = partial(file.sheet, reading)
-        yield table
+        yield file.sheet(reading)
     elif head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         opener = _File(source, file.decoded().read()).unpacked if whole else file.decoded
         yield from text_tables(opener, source, reading)
-    elif (
-        whole or head.strip() or len(head) == _HEAD_BYTES
-    ):  # Among several files, an empty one is no fault.
+    # Among several files, an empty one is no fault.
+    elif whole or head.strip() or len(head) == _HEAD_BYTES:
         if whole and packed:
             file = _File(source, file.read(may_stream))
         elif whole and file.content is None:

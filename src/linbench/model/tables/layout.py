@@ -216,14 +216,15 @@ def header_labels(row: list[str]) -> list[str]:
     return labels
 
 
-def index_columns(labels: list[str], first_filled: int) -> frozenset[int]:
+def index_columns(labels: list[str], body: list[list[str]]) -> frozenset[int]:
     """An unnamed first column under a header, and what pandas renames it to on reading."""
     if not any(labels):
         return frozenset()
+    first = min((next(p for p, cell in enumerate(row) if cell) for row in body), default=0)
     return frozenset(
         position
         for position, label in enumerate(labels)
-        if (position == first_filled and not label) or re.fullmatch(r"Unnamed: 0(\.\d+)?", label)
+        if (position == first and not label) or re.fullmatch(r"Unnamed: 0(\.\d+)?", label)
     )
 
 
@@ -237,7 +238,3 @@ def wrapped_lines(body: list[list[str]], names: int, aligned: bool) -> int | Non
             if uneven or cut_short:
                 return lines
     return None
-
-
-def first_filled(rows: list[list[str]]) -> int:
-    return min((next(p for p, cell in enumerate(row) if cell) for row in rows), default=0)

@@ -14,7 +14,9 @@ from linbench.model.tables.formats import Format
 from linbench.model.tables.limits import MAX_LEVELS, check_width
 from linbench.model.tables.plan import Feature, Plan
 from linbench.model.tables.spelling import CODE, FALSE, PLAIN, TRUE, is_missing
-from linbench.model.tables.table import Table, listed, quoted
+from linbench.model.tables.table import Table, Tables, listed, quoted
+
+_is_capital_code = re.compile("(?!NONE)[A-Z]{2,4}").fullmatch
 
 
 def fill_numbers(table: Table, name: str, form: Format | None, out: np.ndarray) -> bool:
@@ -74,71 +76,44 @@ def _check_levels(name: str, count: int) -> None:
         )
 
 
-def _real_levels(cells: Iterable[str]) -> set[str]:
-    """Without the marks for a missing value. None is a category, and so is NA beside EU."""
-    cells = set(cells)
-    words = {"none"}
-    if any(re.fullmatch("[A-Z]{2,4}", cell) and not is_missing(cell) for cell in cells):
-        words.add("na")
-    return {cell for cell in cells if not is_missing(cell) or cell.lower() in words}
-
-
-def with_levels(plan: Plan, tables: Iterable[Table]) -> Plan:
+def with_levels(plan: Plan, tables: Tables) -> Plan:
     """Fills in the one-hot levels: those of complete rows, since others would have no data."""
     names = [feature.name for feature in plan.encoding if feature.levels is not None]
     if not names:
         return plan
-    # Whether NA is a level is known only at the end, so rows are grouped by their doubtful cells.
-    found: dict[tuple[str | None, ...], list[set[str]]] = {}
-    for table in tables:
-        complete, values = _target_and_weights(table, plan)[1], np.empty(table.rows)
-        for feature in plan.encoding:
-            if feature.levels is None:
-                fill_numbers(table, feature.name, feature.format, values)
-                complete &= ~np.isnan(values)
-        _gather_levels([_categories(table, name) for name in names], complete, found)
-        for at, name in enumerate(names):
-            _check_levels(name, len(found[(None,) * len(names)][at]))
-    real = [
-        _real_levels(c for sets in found.values() for c in sets[at]) for at in range(len(names))
-    ]
-    kept = [
-        sets
-        for marks, sets in found.items()
-        if all(mark is None or mark in real[at] for at, mark in enumerate(marks))
-    ]
-    levels = {
-        name: _ordered(name, {cell for sets in kept for cell in sets[at]})
-        for at, name in enumerate(names)
-    }
+    found = _find_levels(plan, tables(), {name: {"none"} for name in names})
+    # None is always a level, but NA only beside other codes such as EU.
+    coded = {name for name in names if any(map(_is_capital_code, found[name]))}
+    if coded:
+        words = {name: {"none", "na"} if name in coded else {"none"} for name in names}
+        found = _find_levels(plan, tables(), words)
+    levels = {name: _ordered(name, found[name]) for name in names}
     return replace(
         plan, encoding=tuple(replace(f, levels=levels.get(f.name)) for f in plan.encoding)
     )
 
 
-def _gather_levels(
-    columns: list[tuple[list[str], np.ndarray]],
-    complete: np.ndarray,
-    found: dict[tuple[str | None, ...], list[set[str]]],
-) -> None:
-    doubtful = np.zeros(len(complete), bool)
-    for cells, codes in columns:
-        doubtful |= np.array([*map(is_missing, cells)], bool)[codes]
-    sure = found.setdefault((None,) * len(columns), [set() for _ in columns])
-    for seen, (cells, codes) in zip(sure, columns, strict=True):
-        seen.update(
-            cells[code] for code in np.flatnonzero(np.bincount(codes[complete & ~doubtful]))
-        )
-    combinations = np.column_stack([codes[complete & doubtful] for _, codes in columns])
-    for combination in np.unique(combinations, axis=0):
-        row = [cells[code] for (cells, _), code in zip(columns, combination, strict=True)]
-        marks = tuple(cell if is_missing(cell) else None for cell in row)
-        for seen, cell in zip(found.setdefault(marks, [set() for _ in row]), row, strict=True):
-            seen.add(cell)
+def _find_levels(
+    plan: Plan, tables: Iterable[Table], words: dict[str, set[str]]
+) -> dict[str, set[str]]:
+    """`words` holds, for each one-hot column, the marks that are no missing value there."""
+    found: dict[str, set[str]] = {name: set() for name in words}
+    numeric = [feature for feature in plan.encoding if feature.levels is None]
+    for table in tables:
+        complete, values = _target_and_weights(table, plan)[1], np.empty((table.rows, 1))
+        for feature in numeric:
+            complete &= fill_features(table, [feature], values, strict=False)
+        columns = {name: _categories(table, name) for name in words}
+        for name, (cells, codes) in columns.items():
+            real = [not is_missing(cell) or cell.lower() in words[name] for cell in cells]
+            complete &= np.array(real, bool)[codes]
+        for name, (cells, codes) in columns.items():
+            found[name].update(cells[at] for at in np.flatnonzero(np.bincount(codes[complete])))
+            _check_levels(name, len(found[name]))
+    return found
 
 
 def _ordered(name: str, levels: set[str]) -> tuple[str, ...]:
-    _check_levels(name, len(levels))
     if len(levels) < 2:
         raise InputError(
             f"--one-hot needs two or more values in column {quoted(name)}, and the complete rows "

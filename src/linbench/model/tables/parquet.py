@@ -1,7 +1,7 @@
 """Reads Parquet one column at a time, so that only the columns in use cost anything."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from linbench.errors import InputError
-from linbench.model.tables.arrays import TEXT, from_texts, pc, text_scalar, to_floats
+from linbench.model.tables.arrays import TEXT, from_texts, is_numeric, pc, text_scalar, to_floats
 from linbench.model.tables.limits import check_size, check_width, size_limit
 from linbench.model.tables.table import Reading, Table, quoted
 
@@ -42,19 +42,14 @@ def _open(
         )
 
 
-def _is_number(kind: pa.DataType) -> bool:
-    return pa.types.is_floating(kind) or pa.types.is_integer(kind)
-
-
 def _as_text(chunk: pa.Array, verbatim: bool) -> pa.Array:
-    try:
-        if pa.types.is_duration(chunk.type):  # Its text would be a bare count of unknown units.
-            raise pa.ArrowNotImplementedError
-        return chunk.cast(TEXT)
-    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
-        if verbatim:
-            return from_texts(["" if cell is None else str(cell) for cell in chunk.to_pylist()])
-        return pa.repeat(text_scalar(f"<{chunk.type}>"), len(chunk))
+    # A duration's text would be a bare count of unknown units.
+    if not pa.types.is_duration(chunk.type):
+        with suppress(pa.ArrowNotImplementedError, pa.ArrowInvalid):
+            return chunk.cast(TEXT)
+    if verbatim:
+        return from_texts(["" if cell is None else str(cell) for cell in chunk.to_pylist()])
+    return pa.repeat(text_scalar(f"<{chunk.type}>"), len(chunk))
 
 
 def _unpacked_bytes(chunk: pa.Array) -> int:
@@ -88,7 +83,7 @@ class _Rows:
             self.rows,
             columns.read,
             lambda row: f"row {self.rows_before + row + 1}",
-            {at for at, kind in enumerate(kinds) if not _is_number(kind)},
+            {at for at, kind in enumerate(kinds) if not is_numeric(kind)},
             self.reading.options.na,
             frozenset(at for at, name in enumerate(names) if name in [*index, "", "Unnamed: 0"]),
             # Through text a decimal is rounded correctly.
@@ -133,15 +128,13 @@ class _Columns:
     def read(self, position: int) -> pa.ChunkedArray:
         name, kind = self.names[position], self.kinds[position]
         with _readable(self.rows.source):
-            if not _is_number(kind):
+            if not is_numeric(kind):
                 if position not in self.texts:
                     self.texts[position] = pa.chunked_array(list(self._text(name, kind)), TEXT)
                 return self.texts[position]
             if not self.latest or self.latest[0] != position:
-                self.latest = (
-                    position,
-                    pa.chunked_array(list(self._chunks(name, _BATCH_ROWS)), kind),
-                )
+                chunks = list(self._chunks(name, _BATCH_ROWS))
+                self.latest = position, pa.chunked_array(chunks, kind)
             return self.latest[1]
 
     def _chunks(self, name: str, batch_rows: int) -> Iterator[pa.Array]:

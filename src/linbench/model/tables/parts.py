@@ -74,8 +74,8 @@ class Parts:
     def plan(self, paths: Sequence[str], request: Request, reading: Reading) -> Plan:
         survey = self._survey(paths, replace(reading, mentioned=request.names))
         if any((part.roles != NOTE).any() for part in self.parts):
-            self._set_summaries_aside(totals.Quantities.of(survey, reading.options))
-        self._set_bare_total_aside(totals.Quantities.of(survey, reading.options))
+            self._set_summaries_aside(totals.Quantities(survey, reading.options))
+        self._set_bare_total_aside(totals.Quantities(survey, reading.options))
         self._report("totals", totals.SUMMARIES)
         self._report("notes", [NOTE])
         plan = make_plan(survey, request, reading.options)
@@ -84,7 +84,7 @@ class Parts:
             profile = survey.profiles[survey.first.find(feature.name)]
             if feature.levels is None and (notice := profile.code_notice()):
                 self.notes.append(notice)
-        return with_levels(plan, self.tables())
+        return with_levels(plan, self.tables)
 
     def _survey(self, paths: Sequence[str], reading: Reading) -> Survey:
         survey, held, rows, whole = None, 0, 0, reading.part_bytes is None
@@ -104,9 +104,8 @@ class Parts:
                 survey.add(table.take(roles == DATA))
                 aside = np.flatnonzero(roles)
                 kept = table if whole and (not self.parts or fits(held)) else None
-                self.parts.append(
-                    Part(table.reload, table.source, table.rows, aside, roles[aside], kept)
-                )
+                part = Part(table.reload, table.source, table.rows, aside, roles[aside], kept)
+                self.parts.append(part)
         if survey is None:
             source = "standard input" if paths[0] == "-" else paths[0]
             raise InputError(f"{source} has no rows of data")

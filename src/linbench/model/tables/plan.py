@@ -69,14 +69,14 @@ def make_plan(survey: Survey, request: Request, options: ReadOptions) -> Plan:
     weights = None if request.weights is None else table.find(request.weights)
     taken = {*one_hot, *(named or ())}
     if request.target is None:
-        target = _default_target(table, profiles, taken, weights)
+        target = _default_target(survey, taken, weights)
     elif (target := table.find(request.target)) in taken:
         raise InputError(f"{quoted(table.names[target])} is the target, so it cannot be a feature")
     if weights == target:
         raise InputError(f"{quoted(table.names[target])} cannot be both the target and the weights")
     others = sorted(set(range(len(profiles))) - {target} - ({weights} - taken))
     if named is None:
-        features = [p for p in others if p in one_hot or _is_usable(table, profiles, p)]
+        features = [p for p in others if p in one_hot or survey.is_quantity(p)]
         left_out = _left_out(table, profiles, sorted(set(others) - set(features)))
     else:
         features, left_out = named + [p for p in one_hot if p not in named], {}
@@ -107,22 +107,15 @@ def _find_all(table: Table, names: Sequence[str]) -> list[int]:
     return positions
 
 
-def _is_usable(table: Table, profiles: Sequence[Profile], position: int) -> bool:
-    return profiles[position].kind == "numbers" and position not in table.index
-
-
-def _default_target(
-    table: Table, profiles: Sequence[Profile], taken: set[int], weights: int | None
-) -> int:
-    usable = [p for p in range(len(profiles)) if _is_usable(table, profiles, p) and p != weights]
+def _default_target(survey: Survey, taken: set[int], weights: int | None) -> int:
+    table, profiles = survey.first, survey.profiles
+    usable = [p for p in range(len(profiles)) if survey.is_quantity(p) and p != weights]
     if not usable:
         raise InputError(
             f"{table.source} has no numeric column; its columns are {listed(table.names)}"
         )
-    for position in sorted(
-        set(range(usable[-1] + 1, len(profiles))) - taken - table.index - {weights}
-    ):
-        profile = profiles[position]
+    later = set(range(usable[-1] + 1, len(profiles))) - taken - table.index - {weights}
+    for profile in map(profiles.__getitem__, sorted(later)):
         if profile.kind == "text" and 4 * profile.numbers >= profile.words:
             raise InputError(
                 profile.stray("Other cells there are: correct it, or name the target with --target")

@@ -36,6 +36,7 @@ _GROUPING = " \u00a0\u202f\u2009'’"
 _CURRENCY = r"(?:US|CA|AU|NZ|HK|MX|[ACRS])?\$|[€£¥￥₹₩₽₺₪฿¢]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|zł"
 _SIGN = f"{_CURRENCY}|%"
 _UNIT = rf"(?:{_GAP}[A-Za-z°µ][A-Za-z/²³]{{0,7}}|°[CF]?|[kmc]?[gm]|m[²³sl]|lbs?|ft)"
+_INFINITY = "[-+]?(?i:inf|infinity)"
 _FULL_WIDTH = "^[\uff01-\uff5e0-9.,+-]+$"
 _ALL_BUT_UNIT = f"[0-9.,][0-9.,{_GROUPING}]*(?:[eEdD][-+−]?[0-9]+)?|[-+−–‐()]|{_GAP}"
 _UNDRESS = (
@@ -59,11 +60,11 @@ def _number(mark: str) -> str:
     return f"[-+]?(?:(?:{whole})(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?"
 
 
-_BARE = f"^(?:{_number('.')}|{_number(',')}|[-+]?(?i:inf|infinity))$"
+_BARE = f"^(?:{_number('.')}|{_number(',')}|{_INFINITY})$"
 # A quick first sieve, which spares dates and names all the other patterns.
 _COULD_BE_NUMBER = (
     f"^[^0-9]{{0,7}}[0-9][0-9.,{_GROUPING}]*(?:[eEdD][-+−]?[0-9]+)?[^0-9]{{0,10}}$"
-    f"|^[\uff01-\uff5e0-9.,+-]+$|^[-+]?(?i:inf|infinity)$"
+    f"|{_FULL_WIDTH}|^{_INFINITY}$"
 )
 is_currency = re.compile(_CURRENCY).fullmatch
 _is_plain = re.compile(PLAIN).fullmatch
@@ -93,7 +94,7 @@ def _is_dressed_number(cell: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Readings:
+class CellValues:
     """A column's values under each decimal mark: NaN where a cell is no such number."""
 
     missing: np.ndarray
@@ -111,7 +112,7 @@ def missing_values(na: Sequence[str]) -> list[float]:
     return [float(code.replace(",", ".")) for code in na if _is_plain(code.replace(",", "."))]
 
 
-def read_numbers(cells: pa.Array, na: Sequence[str]) -> Readings:
+def read_numbers(cells: pa.Array, na: Sequence[str]) -> CellValues:
     missing = is_among(pc.ascii_lower(cells), [*MISSING, *na, *map(str.lower, na)])
     tried, units = ~missing, None
     bare = select(cells, tried)
@@ -137,7 +138,7 @@ def read_numbers(cells: pa.Array, na: Sequence[str]) -> Readings:
         # 1,000 is not the code 1 just because one mark would make it so.
         missing = missing | np.isin(np.where(np.isnan(point), comma, point), codes)
         point[missing] = comma[missing] = np.nan
-    return Readings(missing, {".": point, ",": comma}, units)
+    return CellValues(missing, {".": point, ",": comma}, units)
 
 
 def _cast(cells: pa.Array) -> np.ndarray | None:
@@ -161,7 +162,7 @@ def _undress(cells: pa.Array) -> tuple[pa.Array, pa.Array]:
 
 
 def _read_with(bare: pa.Array, mark: str) -> np.ndarray:
-    valid = matches(bare, f"^(?:{_number(mark)}|[-+]?(?i:inf|infinity))$")
+    valid = matches(bare, f"^(?:{_number(mark)}|{_INFINITY})$")
     values = np.full(len(bare), np.nan)
     if valid.any():
         digits = select(bare, valid)

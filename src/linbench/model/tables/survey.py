@@ -15,7 +15,7 @@ import pyarrow as pa
 from linbench.errors import InputError
 from linbench.model.tables.arrays import matches, pc, select, to_integers
 from linbench.model.tables.dates import DATE
-from linbench.model.tables.spelling import FALSE, TRUE, Readings, is_currency, missing_values
+from linbench.model.tables.spelling import FALSE, TRUE, CellValues, is_currency, missing_values
 from linbench.model.tables.table import Table, quoted
 
 # With more units than this, cells such as "12 Main" are plainly text.
@@ -61,11 +61,10 @@ class Profile:
     @property
     def _worded(self) -> int:
         """How many numbers have a word after them that is not the column's unit."""
-        worded = [
-            n for unit, n in self.units.items() if unit not in ("", "%") and not is_currency(unit)
-        ]
         if len(self.units) > _MOST_UNITS:
             return self.counts["number"]
+        signs = {"", "%", *filter(is_currency, self.units)}
+        worded = [count for unit, count in self.units.items() if unit not in signs]
         return sum(worded) - max(worded, default=0)
 
     @property
@@ -175,18 +174,15 @@ class Profile:
                 self._keep_example("infinite", table, position, infinite)
             values = values[~np.isnan(values)]
         count = len(values)
-        for end in filter(
-            _could_be_code, {float(values.min()), float(values.max())} if count else ()
-        ):
+        ends = {float(values.min()), float(values.max())} if count else set()
+        for end in filter(_could_be_code, ends):
             self.suspects[end] += int((values == end).sum())
             values = values[values != end]
-        self.low, self.high = (
-            float(values.min(initial=self.low)),
-            float(values.max(initial=self.high)),
-        )
+        self.low = float(values.min(initial=self.low))
+        self.high = float(values.max(initial=self.high))
         return count
 
-    def _add_text(self, table: Table, position: int, readings: Readings) -> None:
+    def _add_text(self, table: Table, position: int, readings: CellValues) -> None:
         cells, is_number = table.text(position), readings.is_number
         point, comma = readings.by_mark["."], readings.by_mark[","]
         kinds = {"word": (words := ~(is_number | readings.missing))}
@@ -203,14 +199,13 @@ class Profile:
             kinds["hundreds"] = (point == comma) & (abs(point) >= 100)
             # 1.234 is the smaller with a decimal point, and 1,234 the larger.
             kinds |= {"unclear .": abs(point) < abs(comma), "unclear ,": abs(point) > abs(comma)}
-            if (
-                0 not in self.lengths
-                and matches(digits := select(cells, is_number), "^[0-9]+$").all()
-            ):
-                self.lengths.update(pc.unique(pc.binary_length(digits)).to_pylist())
-                kinds["padded"] = is_number & matches(cells, "^0")
-            else:
+            if 0 in self.lengths or not matches(cells, "^[0-9]+$")[is_number].all():
                 self.lengths.add(0)
+            else:
+                self.lengths.update(
+                    pc.unique(pc.binary_length(select(cells, is_number))).to_pylist()
+                )
+                kinds["padded"] = is_number & matches(cells, "^0")
         for kind, found in kinds.items():
             if count := int(found.sum()):
                 self.counts[kind] += count
@@ -224,14 +219,12 @@ class Profile:
                 )
                 return
 
-    def _add_units(self, table: Table, position: int, readings: Readings) -> None:
+    def _add_units(self, table: Table, position: int, readings: CellValues) -> None:
         values = np.fmax(*readings.by_mark.values())
         units, codes = [""], np.zeros(table.rows, np.int8)
         if readings.units is not None:
-            units, codes = (
-                readings.units.dictionary.to_pylist(),
-                to_integers(readings.units.indices),
-            )
+            units = readings.units.dictionary.to_pylist()
+            codes = to_integers(readings.units.indices)
         finite = np.isfinite(values)
         for code in np.flatnonzero(np.bincount(codes[finite]))[: _MOST_UNITS + 2]:
             found = finite & (codes == code) & (bool(units[code]) | (values != 0))
@@ -247,6 +240,9 @@ class Survey:
         self.first = first
         self.profiles = [Profile(name) for name in first.names]
         self.separators: set[str | None] = set()
+
+    def is_quantity(self, position: int) -> bool:
+        return self.profiles[position].kind == "numbers" and position not in self.first.index
 
     def position_in(self, table: Table, position: int) -> int | None:
         if table.labels is self.first.labels or table.names == self.first.names:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -13,7 +13,7 @@ import pyarrow as pa
 from linbench.errors import InputError
 from linbench.model.tables.arrays import from_numpy, is_numeric, to_floats, to_text
 from linbench.model.tables.spelling import (
-    Readings,
+    CellValues,
     is_missing,
     is_number,
     missing_values,
@@ -125,7 +125,7 @@ class Table:
     nbytes: int = 0
     # Reads these rows again. Small, and safe to pickle.
     reload: Callable[[], "Table"] = field(init=False)
-    _readings: dict[int, Readings] = field(default_factory=dict, init=False)
+    _readings: dict[int, CellValues] = field(default_factory=dict, init=False)
 
     @cached_property
     def names(self) -> list[str]:
@@ -178,10 +178,10 @@ class Table:
             values[np.isin(values, np.array(codes, kind))] = np.nan
         return values
 
-    def readings(self, position: int) -> Readings:
-        if is_numeric(self.column(position)):
+    def readings(self, position: int) -> CellValues:
+        if is_numeric(self.column(position).type):
             values = self.floats(position)
-            return Readings(np.isnan(values), dict.fromkeys(".,", values))
+            return CellValues(np.isnan(values), dict.fromkeys(".,", values))
         if position not in self._readings:
             readings = self._readings[position] = read_numbers(self.text(position), self.na)
             if (stored := self.stored.get(position)) is not None:
@@ -210,3 +210,7 @@ class Table:
             f"{self.source}, {self.locate(row)}: {quoted(self.cell(position, row))} "
             f"in column {quoted(self.names[position])}"
         )
+
+
+# Each call goes through all the rows again.
+Tables = Callable[[], Iterable[Table]]

@@ -4,7 +4,6 @@ A firm may be called Total and a grade Average, so the other rows have to bear a
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
@@ -59,18 +58,16 @@ def find_roles(table: Table) -> np.ndarray:
     return roles
 
 
-@dataclass(frozen=True)
 class Quantities:
     """The numeric columns, each with the decimal mark that it seems to have."""
 
-    survey: Survey
-    marks: dict[int, str]
-
-    @classmethod
-    def of(cls, survey: Survey, options: ReadOptions) -> "Quantities":
-        columns = {at: p for at, p in enumerate(survey.profiles) if at not in survey.first.index}
-        numeric = {at: p for at, p in columns.items() if p.kind == "numbers"}
-        return cls(survey, {at: likely_mark(survey, p, options) for at, p in numeric.items()})
+    def __init__(self, survey: Survey, options: ReadOptions) -> None:
+        self.survey = survey
+        self.marks = {
+            at: likely_mark(survey, profile, options)
+            for at, profile in enumerate(survey.profiles)
+            if survey.is_quantity(at)
+        }
 
     def values(self, table: Table, position: int) -> np.ndarray:
         """NaN where there is no finite number."""

@@ -17,7 +17,6 @@ from linbench.model.tables.layout import (
     SAMPLE_ROWS,
     UnclearHeader,
     find_layout,
-    first_filled,
     header_labels,
     index_columns,
 )
@@ -128,7 +127,7 @@ def _sheet_table(rows: list[list[Any]], source: str, reading: Reading) -> tuple[
         lambda row: f"row {body[row] + 1}",
         set(stored),
         reading.options.na,
-        index_columns(labels, first_filled(sample[layout.start :])),
+        index_columns(labels, sample[layout.start :]),
         stored=stored,
         skipped=Counter(preamble=top - named, empty=end - top - len(body)),
     )
