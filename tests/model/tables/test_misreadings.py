@@ -117,6 +117,24 @@ def test_sums_that_agree_by_chance_make_no_total(write, seed):
     assert len(read_dataset(write("\n".join(rows))).y) == 90
 
 
+@pytest.mark.parametrize("film", ["7,6", "2,-2"])
+def test_a_film_that_tops_a_list_or_meets_a_small_sum_is_data(write, film):
+    rows = f"a,1,-5/b,2,3/c,3,-6/d,4,2/e,5,4/Total Recall,{film}"
+    assert len(read_dataset(write(lines(f"name,x,y/{rows}"))).y) == 6
+
+
+@pytest.mark.parametrize(
+    ("rows", "kept"),
+    [
+        ("120,530/210,310/345,650/675,1490", 3),
+        ("1,5/2,3/3,6/4,2/10,16", 4),
+        ("1,2/2,4/3,6/6,12", 4),
+    ],
+)
+def test_a_short_table_has_a_total_if_chance_cannot_explain_it(write, rows, kept):
+    assert len(read_dataset(write(lines(f"x,y/{rows}"))).y) == kept
+
+
 def test_a_category_called_total_is_data(write):
     data = read_dataset(write(lines("cover,x,y/Total,1,5/Partial,1,3/Total,2,6/Partial,2,8")))
     assert (len(data.y), "fitted as data" in data.notes[0]) == (4, True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from linbench.errors import InputError
 from linbench.model.tables.table import Table, Tables
-from linbench.model.tables.totals import ROUNDING, Quantities
+from linbench.model.tables.totals import ROUNDING, Quantities, has_many_digits
 
 # In more rows than this, a total that is no column's extreme weighs too little to look for.
 FEW_ROWS = 100_000
@@ -59,7 +59,7 @@ def find_bare_totals(quantities: Quantities, tables: Tables) -> list[np.ndarray]
     witnesses = np.where(abs(sums) >= sizes * (1 - ROUNDING), filled - 1, 0)
     halves = (witnesses >= 5) & np.isclose(largest, sizes / 2, _TOLERANCE, 0)
     thirds = (witnesses >= 8) & np.isclose(largest, sizes / 3, ROUNDING, 0)
-    beyond_chance = ((witnesses >= 3) | (sizes > 100 * filled) | (sizes % 1 > 0)).any()
+    beyond_chance = ((witnesses >= 4) | has_many_digits(sums / 2)).any()
 
     def peaks(table: Table, among: np.ndarray) -> np.ndarray:
         """Two columns are proof enough, since others may hold years or rates."""

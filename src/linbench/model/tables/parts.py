@@ -130,7 +130,7 @@ class Parts:
             sum(part.data_rows for part in self.parts),
             max(self.parts, key=lambda part: part.data_rows),
         )
-        if rows <= 5 or (
+        if rows <= 3 or (
             rows > FEW_ROWS and not stands_out(quantities, self.tables, largest.observations)
         ):
             return

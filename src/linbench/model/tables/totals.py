@@ -28,10 +28,19 @@ _LABELS = {
 _TOLERANCE, ROUNDING = 0.01, 1e-9
 # Subtotals at each level of nesting add up to the data once more.
 _MOST_LEVELS = 4
+# In a column of rare events, one row often has as many as the rest together.
+_SMALL_COUNT = 4
+# As a multiple of the largest other value. A film called Total Recall may well top its list.
+_OUTSIZED = {TOTAL: 1, PART_TOTAL: 1.5}
 
 
 def _labelled(label: str) -> str:
     return rf"(?i)^\**(?:{label})(?: \(.*\))? ?:?\**$"
+
+
+def has_many_digits(values: np.ndarray) -> np.ndarray:
+    """More than two that count, so that another number is unlikely to equal it by chance."""
+    return ~np.isclose(values, [float(f"{value:.2g}") for value in values], ROUNDING, 0)
 
 
 def find_roles(table: Table) -> np.ndarray:
@@ -102,16 +111,20 @@ def summary_roles(
     with np.errstate(all="ignore"):
         # Where values cancel, their sum is small enough to be met by chance, so it must be
         # met almost exactly.
-        evidence = sums, counts, _TOLERANCE * (sums[DATA] / sizes[DATA]) ** 4 + ROUNDING
+        kept = abs(sums[DATA]) / sizes[DATA]
+        piled_up = np.isclose(kept, 1) & (sizes[DATA] > np.maximum(largest[DATA], _SMALL_COUNT))
+        telling = piled_up | has_many_digits(sums[DATA])
+        evidence = sums, counts, _TOLERANCE * kept**4 + ROUNDING, telling
         summaries = _borne_out([[TOTAL], [PART_TOTAL], [TOTAL, PART_TOTAL]], *evidence)
         summaries = summaries or _borne_out([[MEAN]], *evidence)
-        outsized = abs(sums / counts) >= largest[DATA]
+        times_largest = abs(sums / counts) / largest[DATA]
     if np.count_nonzero(counts[STATISTIC] > 1) > 1 and (largest[STATISTIC] == largest[DATA]).all():
         summaries.add(STATISTIC)
     summaries |= {role for role in first if not counts[role].any()}
     doubtful = sorted(first.keys() - summaries)
     for role in doubtful:
-        if role in sure or 2 * outsized[role].sum() > np.count_nonzero(counts[role]):
+        outsized = times_largest[role] >= _OUTSIZED[role]
+        if role in sure or 2 * outsized.sum() > np.count_nonzero(counts[role]):
             raise InputError(
                 f"{first[role]} marks a totals row, but the other rows do not add up to it; "
                 "remove it, or rename it if it is an observation"
@@ -121,7 +134,11 @@ def summary_roles(
 
 
 def _borne_out(
-    choices: list[list[int]], sums: np.ndarray, counts: np.ndarray, tolerance: np.ndarray
+    choices: list[list[int]],
+    sums: np.ndarray,
+    counts: np.ndarray,
+    tolerance: np.ndarray,
+    telling: np.ndarray,
 ) -> set[int]:
     """The choice of roles, and those that go with it, that agrees best with the other rows."""
     best, least = set[int](), 0.0
@@ -136,9 +153,13 @@ def _borne_out(
             levels = np.clip(np.rint(stated / total), 1, np.minimum(times_stated, _MOST_LEVELS))
             errors = abs(stated / total - levels)
             apt = (times_stated > 0) & (2 * times_stated <= levels * rows)
-        # One column is proof enough of a total, since others may hold rates.
-        needed = apt.sum() // 3 if roles == [MEAN] else 0
         agreeing = apt & (errors < tolerance)
+        # One column is proof enough of a total, since others may hold rates. A label that only
+        # holds the word needs a column in which chance is unlikely, or else all of them.
+        needed = apt.sum() // 3 if roles == [MEAN] else 0
+        only_parts = PART_TOTAL in roles and (times_stated == counts[PART_TOTAL]).all()
+        if only_parts and not telling[agreeing].any():
+            needed = max(np.count_nonzero(times_stated) - 1, 0)
         misfit = (errors - _TOLERANCE)[agreeing].sum()
         if agreeing.sum() > needed and misfit < least + ROUNDING:
             best, least = {*roles, *extra}, misfit
