@@ -50,10 +50,10 @@ def test_passes_equal_numpys_at_any_shape(layout, rows, features, weighted, targ
     for single, rounding in (False, EPSILON), (True, np.finfo("float32").eps):
         assert (np.abs(NUMBA.gram(data, frame, single) - gram) <= 16 * rounding * sizes).all()
     margins = [np.vstack([g[0], np.diag(g), g[-targets:]]) for g in (gram, sizes)]
-    for backend in NUMBA, NUMPY:
-        assert (
-            np.abs(backend.margins(data, frame) - margins[0]) <= 16 * EPSILON * margins[1]
-        ).all()
+    # numpy's margins are BLAS's running sums, whose rounding grows as the root of their length.
+    for backend, roundings in (NUMBA, 16), (NUMPY, 16 + rows**0.5):
+        errors = np.abs(backend.margins(data, frame) - margins[0])
+        assert (errors <= roundings * EPSILON * margins[1]).all()
     vector = np.linspace(-1, 1, len(gram)), np.zeros(len(gram))
     right, bound = NUMPY.gram_product(data, frame, vector, True), EPSILON * sizes.sum(axis=1)
     plain, exact = (NUMBA.gram_product(data, frame, vector, exact) for exact in (False, True))

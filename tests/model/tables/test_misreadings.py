@@ -177,16 +177,14 @@ def test_a_plain_comment_is_the_header(write, above):
     assert slope(data.X, data.y) == approx(1.98878, abs=5e-6)
 
 
-@pytest.mark.parametrize("separator", [" ", ",", "→"])
-def test_two_words_above_two_columns_are_a_title(write, separator):
+@pytest.mark.parametrize("separator", [",", "→"])
+def test_a_short_title_costs_no_row_and_no_column(write, separator):
     data = read_dataset(write(lines("# house prices/" + "1,5/2,3/3,6".replace(",", separator))))
-    assert (data.features, data.target, data.y.tolist()) == (("col0",), "col1", [5, 3, 6])
-    assert data.passed_over == {"preamble": 1}
+    assert (data.X.tolist(), data.y.tolist()) == ([[1], [2], [3]], [5, 3, 6])
 
 
-@pytest.mark.parametrize("asked", [{"target": "price"}, {"options": ReadOptions(header=True)}])
-def test_two_words_are_names_if_the_user_says_so(write, asked):
-    data = read_dataset(path := write(lines("# area price/1 5/2 3/3 6")), **asked)
+def test_numpys_commented_header_gives_the_names(write):
+    data = read_dataset(path := write(lines("# area price/1 5/2 3/3 6")))
     assert (data.features, data.target) == (("area",), "price")
     assert read_features(path, data.encoding).X.tolist() == [[1], [2], [3]]
 

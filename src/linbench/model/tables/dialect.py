@@ -34,7 +34,6 @@ _TOKEN = {
 _is_rule = re.compile(rf"(?:{RULE})\s*").fullmatch
 # The layout shows in a cell's first characters, and patterns are slow on very long ones.
 _CELL_CHARACTERS = 1000
-_TWO_WORDS = re.compile(r"#+ *([^\W\d_]{2,}) ([^\W\d_]{2,})\s*")
 _LINKING_WORD = re.compile(
     r"\w,? +(?:of|the|by|and|for|from|with|is|are|was|were|(?:in|on|at)(?= +\w\w\w\w)) +\w"
 )
@@ -93,17 +92,6 @@ def _is_prose(line: str, separator: str) -> bool:
     capitalised = commented and re.fullmatch("[A-Z][a-z]+(?:,? [a-z]{2,})+", text)
     ends_sentence = text.endswith((".", ":", "!")) and (commented or not text.istitle())
     return bool(_LINKING_WORD.search(text) or capitalised or ends_sentence)
-
-
-def _without_title(lines: list[str], reading: Reading) -> list[str]:
-    """Two words in a comment fit two columns by chance, so something else must show them names."""
-    known = {*map(folded, (*reading.expected, *reading.mentioned))}
-
-    def is_title(line: str) -> bool:
-        words = _TWO_WORDS.fullmatch(line)
-        return bool(words and known.isdisjoint(map(folded, (*words.groups(), words[0].strip("#")))))
-
-    return lines if reading.options.header else ["\n" if is_title(one) else one for one in lines]
 
 
 def _split(lines: list[str], separator: str) -> _Split:
@@ -242,7 +230,7 @@ def _labels(split: _Split, layout: Outline, lines: list[str]) -> list[str]:
 def find_dialect(data: bytes, source: str, reading: Reading) -> Dialect:
     """`data` is UTF-8: the file, or its first lines."""
     options = reading.options
-    lines = _without_title(_sample(data, options.skip), reading)
+    lines = _sample(data, options.skip)
     declared = _take_declared_separator(lines)
     separator = options.separator or declared
     split = _split(lines, separator) if separator else _best_split(lines, reading)

@@ -72,7 +72,7 @@ class Parts:
         return (part.observations() for part in self.parts)
 
     def plan(self, paths: Sequence[str], request: Request, reading: Reading) -> Plan:
-        survey = self._survey(paths, replace(reading, mentioned=request.names))
+        survey = self._survey(paths, reading)
         if any((part.roles != NOTE).any() for part in self.parts):
             self._set_summaries_aside(totals.Quantities(survey, reading.options))
         self._set_bare_total_aside(totals.Quantities(survey, reading.options))

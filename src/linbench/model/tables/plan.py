@@ -42,10 +42,6 @@ class Request:
     one_hot: Sequence[str]
     weights: str | None
 
-    @property
-    def names(self) -> list[str]:
-        return [*filter(None, (self.target, *(self.features or ()), *self.one_hot, self.weights))]
-
 
 @dataclass(frozen=True)
 class Plan:

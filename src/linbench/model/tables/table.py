@@ -79,8 +79,6 @@ class Reading:
     verbatim: bool = False
     # The most bytes of numbers in a part, if the file need not fit in memory.
     part_bytes: int | None = None
-    # Columns that the user asked for.
-    mentioned: Sequence[str] = ()
 
 
 def quoted(cell: str) -> str:
