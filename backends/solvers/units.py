@@ -43,6 +43,11 @@ def framed_intercept(shift: Array, high: Array, low: Array) -> float:
     return float(total[0] + total[1])
 
 
+def offset_terms(shift: Array, high: Array) -> float:
+    """The size of the terms that cancel in the intercept."""
+    return float(np.abs(high[1:] * shift).sum())
+
+
 def exponents(scale: Array, features: int, target: int) -> tuple[np.ndarray, int]:
     """The powers of two that take the slopes and the intercept to the caller's units."""
     powers = binary_exponents(scale)

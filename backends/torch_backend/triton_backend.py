@@ -9,7 +9,7 @@ import triton
 from linbench.backends.data import Array, Data, Design, Frame, Layout, Native, Pair
 from linbench.backends.torch_backend import triton_gradient, triton_gram
 from linbench.backends.torch_backend.backend import TorchBackend
-from linbench.backends.torch_backend.triton_gradient import Tiles
+from linbench.backends.torch_backend.triton_gradient import DeviceTiles
 from linbench.backends.traits import TRITON
 
 # Triton settles this for each kernel as it is defined, so a later change must not count.
@@ -63,11 +63,13 @@ class TritonBackend(TorchBackend):
             block = super().design(data.take(slice(start * tile_rows, stop * tile_rows)), layout)
             x[start:stop] = _in_tiles(block.x, tile_rows).transpose(0, 1)
             y[start:stop] = _in_tiles(block.y, tile_rows)
-        return Tiles(x, y, rows, ones)
+        return DeviceTiles(x, y, rows, ones)
 
-    def gradient(self, design: Design | Tiles, theta: Native, out: Native) -> tuple[Native, Any]:
-        by_rows = not isinstance(design, Tiles)
-        tiles = design if isinstance(design, Tiles) else Tiles(*design, ones=False)
+    def gradient(
+        self, design: Design | DeviceTiles, theta: Native, out: Native
+    ) -> tuple[Native, Any]:
+        by_rows = not isinstance(design, DeviceTiles)
+        tiles = design if isinstance(design, DeviceTiles) else DeviceTiles(*design, ones=False)
         gradient, loss = triton_gradient.mean_gradient(
             tiles, theta, design.rows, self.processors, by_rows
         )
@@ -77,7 +79,7 @@ class TritonBackend(TorchBackend):
         size = design.y.shape[1]
         batch = torch.as_tensor(index, device=theta.device)
         return triton_gradient.mean_gradient(
-            Tiles(design.x, design.y, size, False), theta, size, self.processors, True, batch
+            DeviceTiles(design.x, design.y, size, False), theta, size, self.processors, True, batch
         )[0]
 
 

@@ -21,7 +21,7 @@ _WARPS, _STAGES, _PROGRAMS_PER_PROCESSOR = 4, 4, 3
 _SUMS_AT_ONCE, _PARTS_AT_ONCE = 8, 256
 
 
-class Tiles(NamedTuple):
+class DeviceTiles(NamedTuple):
     """A design in the order that the kernel reads it, padded with rows of zeros."""
 
     x: torch.Tensor  # tiles by columns by rows
@@ -148,7 +148,7 @@ def _programs(tiles: int, processors: int) -> int:
 
 
 def mean_gradient(
-    design: Tiles, theta: torch.Tensor, divisor: int, processors: int,
+    design: DeviceTiles, theta: torch.Tensor, divisor: int, processors: int,
     by_rows: bool = False, batch: torch.Tensor | None = None,
 ) -> tuple[torch.Tensor, torch.Tensor]:  # fmt: skip
     """Half the squared error over `divisor`: its gradient, then its value in float64.

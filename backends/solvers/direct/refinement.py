@@ -45,13 +45,14 @@ def apply_correction(
 
 def standardised_slope(
     product: Array, weight: float, centring: bool, high: Array, ridge: Array, norms: Array,
-    offset: Array,
+    offset: Array, variance: Array,
 ) -> tuple[float, Array]:  # fmt: skip
     """The mean residual and the cost's gradient, from `Z' W Z v`."""
     slopes = slice(1, len(norms) + 1)
     mean_error = product[0] / weight if centring else 0.0
     gradient = product[slopes] / weight - offset[: len(norms)] * mean_error + ridge * high[slopes]
-    return mean_error, gradient / norms
+    # A constant column's rounding must not be fitted, however light its ridge.
+    return mean_error, gradient / norms * (variance[: len(norms)] > 0)
 
 
 def appraise(
@@ -89,11 +90,9 @@ def refine(
 
     def slope_at(high: Array, low: Array, exact: bool) -> tuple[float, Array]:
         product = source.gram_product(frame, (high, low), exact)[0]
-        mean_error, gradient = fast(standardised_slope)(
-            product, moments.weight, centring, high, factor.ridge, norms, offset
+        return fast(standardised_slope)(
+            product, moments.weight, centring, high, factor.ridge, norms, offset, moments.variance
         )
-        # A constant column's rounding must not be fitted, however light its ridge.
-        return mean_error, np.where(moments.variance[: len(norms)], gradient, 0.0)
 
     spread = float(moments.variance[column]) ** 0.5
     high, low = np.zeros(len(offset) + 1), np.zeros(len(offset) + 1)

@@ -19,7 +19,8 @@ from linbench.backends.numerics.powers import WIDEST_EXPONENT, Powers, out_of_ra
 from linbench.backends.solvers.catalog import SOLVERS
 from linbench.backends.solvers.iterative.optimum import Mixing
 from linbench.backends.solvers.moments import Moments
-from linbench.backends.solvers.units import FramedModel
+from linbench.backends.solvers.source import Source
+from linbench.backends.solvers.units import FramedModel, offset_terms
 from linbench.errors import InputError
 from linbench.model.options import Options
 from linbench.model.polynomial import Polynomial
@@ -64,11 +65,12 @@ def _lost_bits(mean: Array, deviation: Array, degree: int) -> Array:
     return degree * np.log2(1 + ratio * (2 / _REACH))
 
 
-def may_cancel(model: FramedModel, moments: Moments, targets: int) -> bool:
+def may_cancel(source: Source, model: FramedModel, moments: Moments) -> bool:
     """Whether a line may need a centre. It is quick, and errs towards yes."""
-    terms = np.abs(model.high[1:]) @ np.abs(model.frame.shift)
-    variance = moments.variance[model.target - targets]
-    return bool(terms * terms > 4.0 ** (_LINE_BITS - 1) * variance)
+    terms = source.backend.compile(offset_terms)(model.frame.shift, model.high)
+    return terms * terms > 4.0 ** (_LINE_BITS - 1) * moments.variance.item(
+        model.target - source.targets
+    )
 
 
 def _binomial(degree: int, offset: Decimal, factor: Decimal) -> np.ndarray:
@@ -99,12 +101,13 @@ class Basis:
         means, self.deviations = _means_and_deviations(moments)
         mean, deviation = means[:features], self.deviations[:features]
         least_bits = _CURVE_BITS if self.degree > 1 else _LEAST_GAIN_BITS
-        far = _lost_bits(mean, deviation, self.degree) > least_bits
+        bits = _lost_bits(mean, deviation, 1)
+        far = bits > least_bits / self.degree
         # A column of zeros and ones equals its own powers, which lose nothing.
         far &= np.abs(deviation**2 - mean * (1 - mean)) > 1e-9 * np.minimum(deviation, 1) ** 2
         self.far = np.flatnonzero(far)
         # Even about a centre, each further power doubles the condition number.
-        worst = _lost_bits(mean, deviation, 1)[far].max(initial=0)
+        worst = bits[far].max(initial=0)
         self.condition_bits = (self.degree - 1) * (1 + worst) if far.any() else 0.0
         self._rooted_bits = self.degree * worst
         if kind == "sparse":

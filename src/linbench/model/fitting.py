@@ -95,7 +95,7 @@ class Prepared:
         self, theta: Array, model: FramedModel, moments: Moments, status: str, **rest: Any
     ) -> Fit:
         basis, centred, name = self.basis, None, self.source.backend.name
-        if basis is None and may_cancel(model, moments, self.source.targets):
+        if basis is None and may_cancel(self.source, model, moments):
             basis = Basis(moments, self.source.features, self.options, "raw")
         if basis is not None and status != "diverged":
             expressed, centred = basis.express(theta, model)

@@ -77,7 +77,7 @@ def empty(*shape, dtype):
 def whole(backend, rows, width, dtype, ones=True):
     tile_rows = triton_gradient.tile_shape(width, dtype.itemsize)[1]
     x = empty(triton.cdiv(rows, tile_rows), width, tile_rows, dtype=dtype)
-    tiles = triton_gradient.Tiles(x, empty(len(x), tile_rows, dtype=dtype), rows, ones)
+    tiles = triton_gradient.DeviceTiles(x, empty(len(x), tile_rows, dtype=dtype), rows, ones)
     backend.gradient(tiles, empty(width + ones, dtype=dtype), None)
 
 

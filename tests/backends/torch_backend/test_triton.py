@@ -193,7 +193,7 @@ def test_offsets_go_past_32_bits(tmp_path):
     # A batch that starts 2**31 rows in.
     x = torch.from_numpy(file)
     x[2**31 : 2**31 + 2] = torch.tensor([2.0, 4.0])
-    tiles, batch = triton_gradient.Tiles(x, x, 2, False), torch.tensor(2.0**30)
+    tiles, batch = triton_gradient.DeviceTiles(x, x, 2, False), torch.tensor(2.0**30)
     gradient, _ = triton_gradient.mean_gradient(tiles, torch.zeros(1), 2, 1, True, batch)
     assert gradient.item() == -(2 * 2 + 4 * 4) / 2
 
