@@ -43,6 +43,9 @@ def main() -> None:
         app.command(name, cls=Command)(import_module(f"linbench.cli.{name}").command)
     # JAX would otherwise take three quarters of a GPU's memory on first use.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    if sys.argv[1:2] in (["fit"], ["predict"]):
+        # OpenBLAS's threads would spin for 0.1 s after it loads, on cores that read the file.
+        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     try:
         app(prog_name="linbench")
     except (InputError, FitError, OSError, MemoryError) as error:
