@@ -44,7 +44,7 @@ def python(*arguments):
 
 
 def row(label, ours, theirs, check):
-    mine, peer = race({"ours": ours, "theirs": theirs}, check, rounds=3).values()
+    mine, peer = race({"ours": ours, "theirs": theirs}, check).values()
     return [label, figure(mine), figure(peer), times(peer / mine)]
 
 

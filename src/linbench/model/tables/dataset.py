@@ -86,8 +86,8 @@ def _releasing(parts: Parts) -> Iterator[Table]:
     for part in parts.parts:
         yield part.observations()
         part.kept = None
-    # Arrow would hold on to their memory, which the solver needs next.
-    pa.default_memory_pool().release_unused()
+        # Arrow would hold on to the memory, and reusing it is quicker than touching fresh pages.
+        pa.default_memory_pool().release_unused()
 
 
 def _no_complete_row(parts: Parts, plan: Plan) -> InputError:
