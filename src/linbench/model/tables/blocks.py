@@ -2,7 +2,9 @@
 
 import io
 import re
+import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import IO
@@ -55,12 +57,14 @@ def text_tables(opener: Opener, source: str, reading: Reading) -> Iterator[Table
         start, lines = above.end() if above else len(rest), dialect.skip
         file.seek(start)
         block_bytes = _block_bytes(len(dialect.labels), len(rest))
-        rest, more = b"", True
+        rest, more, upcoming = b"", True, _start_reading(file, block_bytes)
         while more:
-            fresh = file.read(wanted := _to_line_end(file, max(block_bytes, len(rest))))
-            data, more = rest + fresh, len(fresh) == wanted
+            fresh, more = upcoming.result()
+            data = rest + fresh
             cut = _after_last_record(data, source, dialect, lines) if more else len(data)
             data, rest = data[:cut], data[cut:]
+            if more:
+                upcoming = _start_reading(file, max(block_bytes, len(rest)))
             if data or not more:
                 span = range(start, start + cut)
                 block = _Block(opener, source, dialect, reading, span, lines, not more)
@@ -70,6 +74,22 @@ def text_tables(opener: Opener, source: str, reading: Reading) -> Iterator[Table
                     table.skipped["preamble"] = dialect.preamble
                 yield table
                 start, lines = start + cut, lines + taken
+
+
+def _start_reading(file: IO[bytes], size: int) -> Future[tuple[bytes, bool]]:
+    """The next bytes and whether more follow, read while the last ones are parsed."""
+    upcoming: Future[tuple[bytes, bool]] = Future()
+
+    def read() -> None:
+        try:
+            fresh = file.read(wanted := _to_line_end(file, size))
+            upcoming.set_result((fresh, len(fresh) == wanted))
+        except Exception as error:  # raised again by `result`
+            upcoming.set_exception(error)
+
+    # Not an executor's thread, as those refuse work once the main thread has ended.
+    threading.Thread(target=read).start()
+    return upcoming
 
 
 def _block_bytes(width: int, head_bytes: int) -> int:
