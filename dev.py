@@ -40,7 +40,7 @@ def main(command: str = "", *options: str) -> None:
     if not command:
         sys.exit(__doc__)
     try:
-        set_up(*["test"] * (command in ("test", "nox")))
+        set_up(*(["test"] if command in ("test", "nox") else []))
     except subprocess.CalledProcessError:
         sys.exit("The installation failed; pip's message is above.")
     if command in ("test", "nox"):

@@ -102,7 +102,9 @@ def _read(settings: SessionSettings, notify: Notify) -> InMemory:
     for column, why in found.left_out.items():
         notify(f"left out {column}: {why}")
     if found.rows_dropped:
-        notify(f"dropped {found.rows_dropped:,} rows with missing values")
+        notify(f"dropped {found.rows_dropped:,} rows with missing values or totals")
+    for note in found.notes:
+        notify(note)
     return InMemory(name, found.X, found.y)
 
 
