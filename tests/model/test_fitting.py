@@ -201,3 +201,14 @@ def test_a_series_in_another_order_is_not_matched_by_position():
         with pytest.raises(linbench.InputError, match="in another order"):
             call()
     assert np.array_equal(linbench.fit(table, y.set_axis(range(7, 47))).theta, fit.theta)
+
+
+@pytest.mark.parametrize("solver", ["gd", "momentum", "adam", "cg", "cd"])
+def test_a_constant_target_is_reached_from_any_start(solver):
+    fit = linbench.fit(X, np.full(40, 3.0), solver, "numpy", start="random")
+    np.testing.assert_allclose(fit.theta, [3, 0, 0], rtol=0, atol=1e-13)
+
+
+def test_a_gradient_whose_square_underflows_is_not_zero():
+    with pytest.raises(linbench.FitError, match="did not converge"):
+        linbench.fit(X, 1e-25 * Y, "gd", "numpy", dtype="float32", standardize=False)

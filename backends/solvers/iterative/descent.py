@@ -166,7 +166,13 @@ class Descent:
                 break
             if settings.finishes_directly and not (running and state.epoch == settings.max_epochs):
                 return finished(evidence.optimum(), settings, state.epoch, watcher)
-            if running or settings.stop_cost is not None or evidence.is_within_tol():
+            if settings.stop_cost is not None or not evidence.rounding_matters(least):
+                break
+            # Rounding can as well keep the test from passing as pass it wrongly.
+            if evidence.is_within_tol():
+                state = state._replace(status=CONVERGED)
+                break
+            if running:
                 break
             state, tightenings = state._replace(status=RUNNING), tightenings + 1
         watcher.show(last := self._snapshot(state))

@@ -11,6 +11,8 @@ from linbench.backends.solvers.iterative.optimum import Optimum, find_optimum
 from linbench.backends.solvers.iterative.problem import Problem
 
 _EPSILON = {name: float(np.finfo(name).eps) for name in ("float32", "float64")}
+# A smaller gradient has no square.
+_UNDERFLOW = {name: float(np.finfo(name).tiny) ** 0.5 for name in _EPSILON}
 
 
 def allowed_error(problem: Problem) -> tuple[float, float]:
@@ -18,7 +20,7 @@ def allowed_error(problem: Problem) -> tuple[float, float]:
     settings = problem.settings
     # On the way to `stop_cost`, converging only serves to show that it is out of reach.
     tolerance = settings.tolerance * (1.0 if settings.stop_cost is None else 1e-4)
-    return tolerance, 4 * _EPSILON[settings.dtype] * (2 * problem.zero_cost) ** 0.5
+    return tolerance, 4 * _EPSILON[settings.dtype] * (2 * problem.zero_cost or 1.0) ** 0.5
 
 
 class Evidence(NamedTuple):
@@ -32,7 +34,7 @@ class Evidence(NamedTuple):
         size, steepest = float(self.theta @ self.theta) ** 0.5, problem.steepest
         terms = size * steepest + (2 * problem.zero_cost * steepest) ** 0.5
         rounding = SAFETY * _EPSILON[problem.settings.dtype] / 2 * terms if size else 0.0
-        return relative * size + absolute, rounding
+        return relative * size + absolute, max(rounding, _UNDERFLOW[problem.settings.dtype])
 
     def shortfall(self, least: float) -> float:
         """How many times too large the gradient is, without l1 or a bound."""
@@ -63,5 +65,8 @@ class Evidence(NamedTuple):
         """By finding the optimum, which takes passes over the rows."""
         problem, optimum = self.problem, self.optimum()
         error = self.theta - problem.from_user(optimum.theta[1 - problem.first_slope :])
-        error = error[problem.first_slope :][problem.moments.variance[:-1] > 0]
+        varying = problem.moments.variance[:-1] > 0
+        if problem.first_slope and (problem.settings.standardize or not varying.all()):
+            error[0] = self.gradient[0]  # the mean residual, which no rounded theta obscures
+        error[problem.first_slope :] *= varying
         return optimum.reached and float(np.linalg.norm(error)) <= self._errors()[0]

@@ -1,5 +1,6 @@
 """What a file in `solvers.methods` supplies, and the parts that most of them share."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -32,6 +33,7 @@ class Tuning(NamedTuple):
     constants: Any  # becomes `Constants.own`
     growth: float = 2.0  # a cost this many times its start means divergence
     condition_power: float = 1.0  # the epochs needed grow as this power of the condition number
+    most_needed: float = math.inf  # but are never more than this
     # Epochs for which the error may swing. With none, the pace only falls and can be extrapolated.
     swings_for: float = 0.0
     noisy: bool = False  # whether noise sets the pace in the end, and not the curvature

@@ -27,7 +27,8 @@ class Patience:
         if not least > 0:
             return math.inf
         rate, e_fold = self.settings.learning_rate, self.greatest / least
-        return _E_FOLDS * max(e_fold**self.tuning.condition_power, 1 / rate / least if rate else 0)
+        e_fold = max(e_fold**self.tuning.condition_power, 1 / rate / least if rate else 0)
+        return min(_E_FOLDS * e_fold, self.tuning.most_needed)
 
     def _first_look(self, setup: Setup) -> int:
         settings, expected = self.settings, self._expected_epochs(setup.least) / setup.batches

@@ -100,10 +100,15 @@ def step(run: Run, state: State) -> State:
 def tune(setup: Setup) -> Tuning:
     problem = setup.problem
     typical = 2 * problem.zero_cost / (problem.steepest or 1.0) or 1.0
-    tiny = float(np.finfo(problem.settings.dtype).tiny) * 1e6
-    # The error in the Hessian's norm falls at every step, but the gradient's size swings.
+    limits = np.finfo(problem.settings.dtype)
+    flat = max(setup.least / 4, 8 * float(limits.eps) * setup.greatest)
     return Tuning(
-        Bounds(typical, setup.least / 4, tiny), condition_power=0.5, swings_for=4.0 * problem.size
+        Bounds(typical, flat, 1e3 * float(limits.tiny)),
+        condition_power=0.5,
+        # Exact arithmetic needs a step for each coefficient, and rounding some multiple of that.
+        most_needed=50.0 * problem.size,
+        # The error in the Hessian's norm falls at every step, but the gradient's size swings.
+        swings_for=4.0 * problem.size,
     )
 
 

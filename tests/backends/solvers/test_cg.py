@@ -69,3 +69,28 @@ def test_steps_past_the_answer_leave_it_alone(kind, dtype):
     fit = linbench.fit(X, y, "cg", "numpy", epochs=2000, dtype=dtype)
     rounding = 1e3 * np.finfo(dtype).eps
     np.testing.assert_allclose(fit.predict(X), linbench.fit(X, y).predict(X), atol=rounding)
+
+
+def near_copy(seed):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(50, 3))
+    X[:, 2] = X[:, 0] + 1e-4 * X[:, 2]
+    return X, X @ [1, 2, 3] + random.normal(size=50)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize("seed", [0, 11])
+def test_beyond_its_digits_it_stops_soon_and_does_not_diverge(seed, dtype):
+    with pytest.raises(linbench.FitError, match="did not converge") as caught:
+        linbench.fit(*near_copy(seed), "cg", "numpy", dtype=dtype, tol=1e-15)
+    assert caught.value.fit.epochs < 11_000
+
+
+def test_an_answer_within_tol_counts_though_rounding_fails_the_test():
+    years = np.arange(2000.0, 2021)[:, None]
+    y = 3 * years[:, 0] + np.sin(years[:, 0])
+    fit = linbench.fit(years, y, "cg", "numpy", standardize=False)
+    assert_within_tol(fit, years, linbench.fit(years, y).coef)
+    X, y = load_breast_cancer(return_X_y=True)
+    fit = linbench.fit(X, y, "cg", "numpy", dtype="float32")
+    assert_within_tol(fit, X, linbench.fit(X, y).coef, 1e-4)

@@ -202,8 +202,8 @@ def _fit_all(split: _Local | _Remote, candidates: list[Options]) -> dict[tuple[i
         (first, backend, _), solvers = group[0], {solver for _, _, solver in group}
         began = time.perf_counter()
         with backend.scope():
-            sources = _sources(split, backend, candidates[first], solvers, partial(lines, backend))
-            for fold, source, basis in sources:
+            training = _sources(split, backend, candidates[first], solvers, partial(lines, backend))
+            for fold, source, basis in training:
                 inputs.require_one_target(source.targets)
                 for n, _, solver in group:
                     fit = Prepared(source, basis, solver, candidates[n]).solve()
