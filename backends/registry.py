@@ -94,7 +94,6 @@ def _backend_class(name: str) -> "type[Backend]":
     return found
 
 
-@cache
 def traits(name: str) -> Traits:
     """A plug-in that cannot be imported has the default ones; `load` says why."""
     try:
