@@ -34,17 +34,6 @@ def files(tmp_path):
     FRAME[2000:].to_csv(tmp_path / "parts/2.csv", index=False)
 
 
-@pytest.fixture(scope="module")
-def scheduler():
-    distributed = pytest.importorskip("distributed")
-    # Somebody else's cluster: one that linbench starts lets in no second client.
-    where = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
-    with distributed.LocalCluster(
-        n_workers=1, threads_per_worker=1, processes=False, **where
-    ) as cluster:
-        yield cluster.scheduler_address
-
-
 def check(output, backend, **options):
     summary, expected = json.loads(output), linbench.fit(X, Y, **options)
     assert (summary["backend"], summary["rows_used"], summary["rows_dropped"]) == (backend, 2998, 2)

@@ -88,16 +88,6 @@ def test_other_options_must_not_contradict_themselves(run, line, message):
     assert (status, output, message in messages) == (2, "", True)
 
 
-@pytest.fixture(scope="module")
-def scheduler():
-    distributed = pytest.importorskip("distributed")
-    where = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
-    with distributed.LocalCluster(
-        n_workers=1, threads_per_worker=1, processes=False, **where
-    ) as cluster:
-        yield cluster.scheduler_address
-
-
 @pytest.mark.parametrize("where", ["one file", "several files", "a cluster"])
 def test_weights_agree_with_statsmodels(fit, request, where):
     api = pytest.importorskip("statsmodels.regression.linear_model")

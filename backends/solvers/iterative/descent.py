@@ -162,11 +162,12 @@ class Descent:
                 patience.allow_for(least := found)
                 if found or not settings.finishes_directly:
                     continue
-            if not running and not evidence.rounding_matters(least):
+            in_doubt = evidence.rounding_matters(least)
+            if not running and not in_doubt:
                 break
             if settings.finishes_directly and not (running and state.epoch == settings.max_epochs):
                 return finished(evidence.optimum(), settings, state.epoch, watcher)
-            if settings.stop_cost is not None or not evidence.rounding_matters(least):
+            if settings.stop_cost is not None or not in_doubt:
                 break
             # Rounding can as well keep the test from passing as pass it wrongly.
             if evidence.is_within_tol():

@@ -204,10 +204,8 @@ def find_optimum(
             cost, mean_error, reached = Decimal(search.spread) ** 2 / 2, Decimal(0), True
         cost /= search.target_scale**2
         model = search.model(mean_error)
-        intercept = np.ldexp(
-            units.framed_intercept(moments.frame.shift, model.high, model.low),
-            units.exponents(moments.frame.scale, source.features, 0)[1],
-        )
+        framed = units.framed_intercept(moments.frame.shift, model.high, model.low)
+        intercept = units.to_user(moments.frame.scale, framed, model.high[1:-1], 0)[0]
         if mixing is not None:
             intercept = float(Decimal(intercept) - mixing.constants @ slopes)
         return Optimum(np.append(intercept, slopes.astype(np.float64)), model, float(cost), reached)

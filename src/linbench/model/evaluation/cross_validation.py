@@ -99,7 +99,7 @@ class _Remote:
     def choose(self, options: Options) -> tuple[Backend, str]:
         return sources.choose_for_cluster(options)
 
-    def without(self, fold: int) -> Data | Partitions:
+    def without(self, fold: int) -> Partitions:
         return self.parts.then(partial(self.folds.without, fold))
 
     def can_share(self, degree: int, solvers: set[str]) -> bool:
@@ -118,10 +118,8 @@ class _Remote:
             raise InputError(f"there are too few rows for {folds.count} folds")
         others = _all_but_each([found[fold][1] for fold in sorted(found)])
         return {
-            fold: ClusterSource(
-                self.parts.then(partial(folds.without, fold)), columns, (found[fold][0], m)
-            )
-            for fold, m in zip(sorted(found), others, strict=True)
+            fold: ClusterSource(self.without(fold), columns, (found[fold][0], moments))
+            for fold, moments in zip(sorted(found), others, strict=True)
         }
 
     def tallies(self, models: dict[tuple[int, int], Any]) -> dict[Any, Tally]:
@@ -132,9 +130,13 @@ class _Remote:
         )
 
 
+def _require_rows(count: int, rows: int) -> None:
+    if count > rows:
+        raise InputError(f"{count} folds need at least {count} rows; there are {rows}")
+
+
 def _in_order(count: int, weighted: np.ndarray, starts: dict[int, int] | None = None) -> Folds:
-    if count > len(weighted):
-        raise InputError(f"{count} folds need at least {count} rows; there are {len(weighted)}")
+    _require_rows(count, len(weighted))
     ends = ends_in_order(count, weighted)
     if len({0, *ends}) < 3:
         raise InputError("all the weight lies in one fold; shuffle the rows or use more folds")
@@ -148,8 +150,7 @@ def _local(X: Any, y: Any, sample_weight: Any, count: int, seed: int | None) -> 
         rows = len(data.x) if np.ndim(sample_weight) == 0 else len(sample_weight)
         weights = inputs.weights(1 if sample_weight is None else sample_weight, rows)
         return _Local(data, _in_order(count, weights > 0))
-    if count > len(data.x):
-        raise InputError(f"{count} folds need at least {count} rows; there are {len(data.x)}")
+    _require_rows(count, len(data.x))
     return _Local(data, Folds(count, seed))
 
 
