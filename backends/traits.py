@@ -11,12 +11,13 @@ class Traits(NamedTuple):
     interpreted: bool = False  # whether Python handles each element, which limits it to small data
     clustered: bool = False  # whether its passes run on a Dask cluster
     copies: int = 0  # how many times the data's size it adds by holding it
+    tunes: str = ""  # if it is hand-tuned: the backend that uses its library in the ordinary way
 
 
 PYTHON = Traits("plain Python loops", threaded=False, interpreted=True, copies=12)
 NUMPY = Traits("vectorised numpy")
-NUMBA = Traits("hand-vectorised Numba kernels", compiles=True)
+NUMBA = Traits("hand-vectorised Numba kernels", compiles=True, tunes="numba-loops")
 JAX = Traits("autograd, compiled whole by XLA", compiles=True, devices=("cpu", "cuda"), copies=1)
 TORCH = Traits("eager autograd", compiles=True, devices=("cpu", "cuda"))
-TRITON = Traits("fused Triton kernels", compiles=True, devices=("cuda",))
+TRITON = Traits("fused Triton kernels", compiles=True, devices=("cuda",), tunes="torch")
 DASK = Traits("the CPU kernels in Dask's workers", compiles=True, threaded=False, clustered=True)

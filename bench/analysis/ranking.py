@@ -1,20 +1,19 @@
-"""From raw samples to places: the interval, who is ranked together, and ties."""
+"""From raw samples to places: the interval, who is ranked together, and in what order."""
 
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from itertools import pairwise
 from statistics import median
-from typing import NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
-from linbench.bench.sessions.record import Cell, CellKey, Process
+from linbench.bench.analysis.pairing import outcome
+from linbench.bench.sessions.record import Cell, Process
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
 
 CONFIDENCE = 0.95
-# Code layout and memory placement alone move a time by this much, however steady the clock.
-RESOLUTION = 1.03
+Sharing = Literal["alone", "same", "unsure"]
 
 
 class Estimate(NamedTuple):
@@ -36,9 +35,9 @@ class Group(NamedTuple):
 
 
 class Place(NamedTuple):
-    rank: int  # from 1; tied cells share a rank
+    rank: int  # from 1
     cell: Cell
-    tied: bool
+    sharing: Sharing  # how it stands to the others of its rank
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
@@ -88,40 +87,26 @@ def estimate_of(cell: Cell) -> Estimate:
     return Estimate(seconds, cell.seconds_low or seconds, cell.seconds_high or seconds)
 
 
-def is_tie(one: Cell, other: Cell) -> bool:
-    """Whether the measurements cannot tell two ranked cells apart."""
-    fast, slow = sorted([estimate_of(one), estimate_of(other)])
-    return slow.low <= fast.high or slow.seconds <= fast.seconds * RESOLUTION
-
-
 def places(cells: Iterable[Cell]) -> list[Place]:
-    """One group's ranked cells, fastest first. Those that share a rank all tie with each other."""
-    tiers: list[list[Cell]] = []
+    """One group's ranked cells, fastest first. Each ranks below all that are shown to be faster."""
+    ranked: list[tuple[int, Cell]] = []
     for cell in sorted(filter(is_ranked, cells), key=estimate_of):
-        if tiers and all(is_tie(ahead, cell) for ahead in tiers[-1]):
-            tiers[-1].append(cell)
-        else:
-            tiers.append([cell])
-    result: list[Place] = []
-    for tier in tiers:
-        rank = len(result) + 1
-        result += [Place(rank, cell, len(tier) > 1) for cell in tier]
-    return result
+        ahead = [rank for rank, rival in ranked if outcome(rival, cell) == "faster"]
+        ranked.append((1 + max([len(ahead), *ahead]), cell))
+    return [
+        Place(rank, cell, _sharing(cell, [rival for _, rival in tier if rival is not cell]))
+        for _, tier in sorted(grouped(ranked, lambda place: place[0]).items())
+        for rank, cell in tier
+    ]
+
+
+def _sharing(cell: Cell, others: list[Cell]) -> Sharing:
+    if not others:
+        return "alone"
+    return "same" if all(outcome(cell, other) == "same" for other in others) else "unsure"
 
 
 def rank(cells: Iterable[Cell]) -> dict[Group, list[Place]]:
     """The places in every group that has a ranked cell."""
     groups = grouped(filter(is_ranked, cells), group_of)
     return {group: places(members) for group, members in groups.items()}
-
-
-def doubts(cells: list[Cell]) -> dict[CellKey, float]:
-    """How unsure each place is whose interval meets a neighbour's. The lead counts most."""
-    found: dict[CellKey, float] = {}
-    for places in rank(cells).values():
-        for position, (ahead, behind) in enumerate(pairwise(places), 1):
-            fast, slow = estimate_of(ahead.cell), estimate_of(behind.cell)
-            if slow.low <= fast.high:
-                for key in (ahead.cell.key, behind.cell.key):
-                    found[key] = max(found.get(key, 0.0), fast.high / slow.low / position)
-    return found

@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from linbench.bench.analysis.ranking import estimate_of, grouped, is_tie
+from linbench.bench.analysis.pairing import outcome
+from linbench.bench.analysis.ranking import estimate_of, grouped
 from linbench.bench.report.contests import Contest
 from linbench.bench.report.formatting import count, duration, listing, times
 from linbench.bench.report.labels import Names, Size, implementation, parallelism, size_of
@@ -22,7 +23,7 @@ def _saving(cell: Cell, rival: Cell, per_epoch: bool = False) -> float:
     ours, theirs = (
         estimate_of(c).seconds / ((c.epochs or 1) if per_epoch else 1) for c in (cell, rival)
     )
-    return 0.0 if is_tie(cell, rival) else max(0.0, theirs - ours)
+    return max(0.0, theirs - ours) if outcome(cell, rival) == "faster" else 0.0
 
 
 def _fastest(cells: Iterable[Cell]) -> dict[Size, Cell]:
@@ -162,6 +163,6 @@ def _scaling(contest: Contest, unit: str) -> Iterator[str]:
 
 def _effect(few: Cell, many: Cell) -> str:
     name, gain = implementation(few), estimate_of(few).seconds / estimate_of(many).seconds
-    if is_tie(few, many):
+    if outcome(few, many) in ("same", "unsure"):
         return f"{name} unchanged"
     return f"{name} {times(max(gain, 1 / gain))} as {'fast' if gain > 1 else 'slow'}"

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from linbench.bench.analysis import conclusions
-from linbench.bench.analysis.ranking import doubts, group_of, grouped
+from linbench.bench.analysis.doubts import doubts
+from linbench.bench.analysis.ranking import group_of, grouped
 from linbench.bench.entrants.base import Entrant
 from linbench.bench.run import forecast
 from linbench.bench.run.datasets import SessionData
@@ -93,7 +94,7 @@ class Runner:
         due = [job for job in self.jobs if _is_due(job.cell, index)]
         if self.settings.budget is None or not index:
             return due
-        doubt = doubts(self.session.cells)
+        doubt = {c.key: d.stake for d in doubts(self.session.cells)[::-1] for c in d[1:]}
         if index >= (self.settings.processes or 2):
             due = [job for job in due if job.cell.key in doubt]
         return sorted(due, key=lambda job: -doubt.get(job.cell.key, 0.0))

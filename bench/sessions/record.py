@@ -76,13 +76,14 @@ def method_of(solver: str) -> Solver:
 class Process:
     """What one worker process measured of one cell."""
 
-    index: Count  # the pass over the session; processes of one index ran interleaved
+    index: Count  # the pass over the session
     # The seconds of each warm call, by round.
     rounds: tuple[Annotated[tuple[Positive, ...], Len(1)], ...] = ()
     import_seconds: Amount | None = None
     transfer_seconds: Amount | None = None  # moving and standardising; `epochs` mode only
     first_call_seconds: Amount | None = None  # includes any compilation
     finished: bool = True
+    batch: Count = 0  # processes of one index and batch took turns, round by round
 
 
 @dataclass(frozen=True)

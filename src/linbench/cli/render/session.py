@@ -74,11 +74,11 @@ def _title(cell: Cell) -> str:
 
 def _rows(cells: list[Cell], threads: bool) -> list[list[str]]:
     rows = []
-    for rank, cell, tied in chain(*ranking.rank(cells).values()):
+    for rank, cell, sharing in chain(*ranking.rank(cells).values()):
         seconds, low, high = ranking.estimate_of(cell)
         rows.append(
             [
-                f"{rank}=" if tied else str(rank),
+                str(rank) if sharing == "alone" else f"{rank}=",
                 _name(cell, threads),
                 cell.solver,
                 duration(seconds),
