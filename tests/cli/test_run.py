@@ -138,7 +138,7 @@ def test_a_planted_wrong_backend_fails_the_session_and_is_not_ranked(cli, tmp_pa
         "def gradient(self, design, theta, out):",
         "    return super().gradient(design, 0.999 * theta, out)",
     )
-    done = cli("run", "--backends=numpy,planted", "--sizes=100x2", *ONCE, env=env)
+    done = cli("run", "--backends=numpy,planted", "--sizes=100x2", "--tables", *ONCE, env=env)
     assert done.returncode == 1
     statuses = linbench.load(tmp_path / "s").groupby("backend").status.agg(list).to_dict()
     assert statuses == {"numpy": ["ok", "ok"], "planted": ["wrong", "wrong"]}
@@ -175,7 +175,7 @@ def test_a_plug_in_is_timed_as_its_traits_say(cli, tmp_path, traits, cells):
 
 
 def test_a_remembered_answer_is_flagged_and_threads_are_bound(cli, tmp_path):
-    options = "--backends=none", "--sizes=1e6x4", "--threads=1"
+    options = "--backends=none", "--sizes=1e6x4", "--threads=1", "--tables"
     done = cli("run", *options, *entering("cached", "one_thread"), *ONCE)
     cached, honest = read_session(tmp_path / "s").cells
     assert "impossible" in cached.flags and "not ranked" in done.stdout

@@ -72,10 +72,11 @@ def command(
         False, "--resume", help="Finish the session in --out, or the latest one."
     ),
     report: bool = typer.Option(True, help="Write report.html."),
+    tables: bool = typer.Option(False, "--tables", help="Print every ranking in full."),
 ) -> None:
     """Verify and time implementations of linear regression."""
     given = dict(locals())
-    for name in ("config", "out", "resume", "report", "contender"):
+    for name in ("config", "out", "resume", "report", "tables", "contender"):
         del given[name]
     given["sizes"] = sizes and ",".join(sizes)
     given |= {"contenders": contender, "features": table_options.names(features)}
@@ -95,7 +96,7 @@ def command(
     except Interrupted as error:
         notice(str(error))
         raise typer.Exit(INTERRUPTED) from None
-    print_session(session)
+    print_session(session, tables)
     notice(f"session: {folder}")
     try:
         if report:

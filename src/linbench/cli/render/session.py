@@ -12,6 +12,7 @@ from linbench.bench.analysis import ranking
 from linbench.bench.oracle.textbook import STATEMENTS
 from linbench.bench.report.formatting import duration, memory
 from linbench.bench.report.labels import implementation, size_of
+from linbench.bench.report.tables import unranked
 from linbench.bench.report.verdict import verdict
 from linbench.bench.run.runner import OnProgress
 from linbench.bench.sessions.record import FLAGS, Cell, Session
@@ -51,7 +52,16 @@ def progress() -> Iterator[OnProgress]:
         bar.stop()
 
 
-def print_session(session: Session) -> None:
+def print_session(session: Session, tables: bool = False) -> None:
+    if tables:
+        _print_tables(session)
+    else:
+        for name, status, reason, _ in unranked([session]).rows:
+            print(printable(f"{name}, {status}: {reason}"))
+    print(*map(printable, verdict(session)), sep="\n")
+
+
+def _print_tables(session: Session) -> None:
     threads = len({cell.threads for cell in session.cells if cell.traits.threaded}) > 1
     for title, cells in ranking.grouped(session.cells, _title).items():
         print(printable(title))
@@ -59,7 +69,6 @@ def print_session(session: Session) -> None:
     shown = {flag for cell in filter(ranking.is_ranked, session.cells) for flag in cell.flags}
     if legend := [f"{flag}: {meaning}." for flag, meaning in FLAGS.items() if flag in shown]:
         print(*legend, "", sep="\n")
-    print(*map(printable, verdict(session)), sep="\n")
 
 
 def _title(cell: Cell) -> str:
