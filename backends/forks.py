@@ -14,6 +14,9 @@ from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
+# A process with another id is a forked child.
+FIRST_PID = os.getpid()
+
 # A module's own lock is held for as long as its import takes.
 importing = threading.RLock()
 # So are Numba's locks while it compiles or loads a kernel.

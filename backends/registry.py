@@ -7,7 +7,17 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from linbench.backends import forks
-from linbench.backends.traits import DASK, JAX, NUMBA, NUMPY, PYTHON, TORCH, TRITON, Traits
+from linbench.backends.traits import (
+    DASK,
+    JAX,
+    NUMBA,
+    NUMBA_LOOPS,
+    NUMPY,
+    PYTHON,
+    TORCH,
+    TRITON,
+    Traits,
+)
 from linbench.errors import InputError
 
 if TYPE_CHECKING:
@@ -29,6 +39,7 @@ _BUILT_IN = {
     "python": _built_in("python_backend:PythonBackend", PYTHON),
     "numpy": _built_in("numpy_backend:NumpyBackend", NUMPY),
     "numba": _built_in("numba_backend.backend:NumbaBackend", NUMBA, ("numba",)),
+    "numba-loops": _built_in("numba_loops.backend:NumbaLoopsBackend", NUMBA_LOOPS, ("numba",)),
     "jax": _built_in("jax_backend:JaxBackend", JAX, ("jax",), "jax"),
     "torch": _built_in("torch_backend.backend:TorchBackend", TORCH, ("torch",), "torch"),
     "triton": _built_in(

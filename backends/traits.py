@@ -12,11 +12,13 @@ class Traits(NamedTuple):
     clustered: bool = False  # whether its passes run on a Dask cluster
     copies: int = 0  # how many times the data's size it adds by holding it
     tunes: str = ""  # if it is hand-tuned: the backend that uses its library in the ordinary way
+    on_request: bool = False  # whether it is so slow to start that it runs only when asked for
 
 
 PYTHON = Traits("plain Python loops", threaded=False, interpreted=True, copies=12)
 NUMPY = Traits("vectorised numpy")
 NUMBA = Traits("hand-vectorised Numba kernels", compiles=True, tunes="numba-loops")
+NUMBA_LOOPS = Traits("plain @njit loops, with prange", compiles=True)
 JAX = Traits("autograd, compiled whole by XLA", compiles=True, devices=("cpu", "cuda"), copies=1)
 TORCH = Traits("eager autograd", compiles=True, devices=("cpu", "cuda"))
 TRITON = Traits("fused Triton kernels", compiles=True, devices=("cuda",), tunes="torch")

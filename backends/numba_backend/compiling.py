@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Callable
+from functools import partial
 from types import FunctionType
 from typing import Any, TypeVar
 
@@ -54,32 +55,43 @@ def callable_from_numba(function: F) -> F:
 class _DiskCache(NullCache):
     """What a dispatcher asks of its cache, answered from `cache_files`."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: Callable[[Any], str]) -> None:
+        """`name` gives the file's name for a signature."""
         self.name = name
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
-        content = cache_files.read(self.name)
+        content = cache_files.read(self.name(signature))
         return content and CompileResult._rebuild(context, *pickle.loads(content))
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         if not compiled.library.has_dynamic_globals:  # addresses that hold in this process only
-            cache_files.write(self.name, serialize.dumps(compiled._reduce()))
+            cache_files.write(self.name(signature), serialize.dumps(compiled._reduce()))
+
+
+def _file_name(label: str, function: Any, signature: Any) -> str:
+    identity = repr((function.__module__, function.__qualname__, signature)).encode()
+    return f"{label or function.__name__}-{cache_files.digest(identity)}"
+
+
+def cached(dispatcher: Any) -> Any:
+    """As `cache=True` for a function under `njit`, but in the folders of `cache_files`."""
+    dispatcher._cache = _DiskCache(partial(_file_name, "", dispatcher.py_func))
+    return dispatcher
 
 
 def compile_checked(
     function: Any, signature: tuple[Any, ...], label: str = "", stored: bool = True, **flags: bool
 ) -> Any:
     """Machine code for `function`, from the disk cache if it is there."""
-    identity = repr((function.__module__, function.__qualname__, signature)).encode()
-    name = f"{label or function.__name__}-{cache_files.digest(identity)}"
+    name = _file_name(label, function, signature)
     # Symbols are named after the function, and those loaded from different files must not clash.
     clone = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
     clone.__qualname__ = name.replace("-", "_")
     options = {**_STRICT, "nogil": True, "no_cfunc_wrapper": True, **flags}
     with forks.compiling:
         dispatcher = njit(**options)(clone)
-        dispatcher._cache = _DiskCache(name) if stored else NullCache()
+        dispatcher._cache = _DiskCache(lambda _: name) if stored else NullCache()
         dispatcher.compile(signature)
     dispatcher.disable_compile()
     return dispatcher

@@ -63,8 +63,11 @@ def _advance(
             end = driver.advance(run, state)
             return end.epoch, end.cost, end.ceiling, end.status
 
+        label = loop_label(step.__module__, str(dtype))
+        if ops is not built_in_ops:  # `auto` must not take this loop for `numba`'s
+            label = f"{ops.__name__.split('.')[-2]}_{label}"
         # The disk cache would not notice an edit to another package's kernels.
-        label, stored = loop_label(step.__module__, str(dtype)), ops is built_in_ops
+        stored = ops.__name__ in sys.modules
         signature = tuple(map(typeof, arguments))
         _compiled[key] = compile_entry(run_loop, signature, label, stored, _nrt=False)
     # Every kernel works in place, so the vectors are those that went in.
