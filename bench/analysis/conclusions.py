@@ -20,6 +20,7 @@ class Calls(NamedTuple):
     baseline_bytes: int
     peak_bytes: int
     peak_device_bytes: int | None
+    transfers: tuple[float, ...] = ()  # the seconds of each untimed set-up
 
 
 class Samples(NamedTuple):
@@ -34,8 +35,8 @@ class Samples(NamedTuple):
     failure: tuple[Status, str] | None = None  # with its reason
 
 
-def skipped(cell: Cell, reason: str, predicted: bool = False) -> Cell:
-    return replace(cell, reason=reason, flags=["predicted"] if predicted else [])
+def skipped(cell: Cell, reason: str, *flags: str) -> Cell:
+    return replace(cell, reason=reason, flags=list(flags))
 
 
 def conclude(earlier: Cell, samples: Samples, machine: Machine) -> Cell:

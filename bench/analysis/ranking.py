@@ -89,15 +89,16 @@ def estimate_of(cell: Cell) -> Estimate:
 
 def places(cells: Iterable[Cell]) -> list[Place]:
     """One group's ranked cells, fastest first. Each ranks below all that are shown to be faster."""
-    ranked: list[tuple[int, Cell]] = []
+    depths: list[tuple[int, Cell]] = []
     for cell in sorted(filter(is_ranked, cells), key=estimate_of):
-        ahead = [rank for rank, rival in ranked if outcome(rival, cell) == "faster"]
-        ranked.append((1 + max([len(ahead), *ahead]), cell))
-    return [
-        Place(rank, cell, _sharing(cell, [rival for _, rival in tier if rival is not cell]))
-        for _, tier in sorted(grouped(ranked, lambda place: place[0]).items())
-        for rank, cell in tier
-    ]
+        ahead = (depth for depth, rival in depths if outcome(rival, cell) == "faster")
+        depths.append((1 + max(ahead, default=0), cell))
+    result: list[Place] = []
+    for depth in sorted({depth for depth, _ in depths}):
+        tier, rank = [cell for its, cell in depths if its == depth], len(result) + 1
+        for cell in tier:
+            result.append(Place(rank, cell, _sharing(cell, [c for c in tier if c is not cell])))
+    return result
 
 
 def _sharing(cell: Cell, others: list[Cell]) -> Sharing:

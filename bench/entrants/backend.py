@@ -14,6 +14,7 @@ from linbench.bench.run.datasets import SessionData
 
 if TYPE_CHECKING:
     from linbench.bench.run.settings import SessionSettings
+    from linbench.bench.run.variants import Variant
 
 _PARTITION_BYTES = 1 << 27
 _until_exit = ExitStack()
@@ -94,5 +95,14 @@ class ClusterEntrant(BackendEntrant):
             Xs.append(da.from_delayed(part[0], (stop - start, dataset.features), dtype))
             ys.append(da.from_delayed(part[1], (stop - start,), dtype))
         X, y = client.persist([da.concatenate(Xs), da.concatenate(ys)])
+        wait([X, y])
+        return X, y
+
+    def vary(self, variant: "Variant", held: Any, last: Any) -> tuple[Any, Any]:
+        from distributed import get_client, wait
+
+        X, y = held
+        varied = X * variant.columns.astype(X.dtype), y * variant.target + variant.level
+        X, y = get_client().persist(varied)
         wait([X, y])
         return X, y

@@ -16,6 +16,7 @@ from linbench.bench.sessions.record import DTYPES, OWN, Kind
 
 if TYPE_CHECKING:
     from linbench.bench.run.settings import SessionSettings
+    from linbench.bench.run.variants import Variant
 
 
 class Abilities(NamedTuple):
@@ -94,6 +95,11 @@ class Entrant(ABC):
     def hold(self, dataset: SessionData, dtype: str) -> tuple[Any, Any]:
         """X and y, where a whole fit starts from."""
         return dataset.part(0, dataset.rows, dtype)
+
+    def vary(self, variant: "Variant", held: Any, last: Any) -> tuple[Any, Any]:
+        """This variant of the held X and y. The last one's memory may be used again."""
+        variant.write(held, last)
+        return last
 
     def fit(self, X: Any, y: Any, options: dict[str, Any]) -> Answer:
         features = X.shape[1]

@@ -10,6 +10,7 @@ from linbench.bench.entrants import contenders, lookup
 from linbench.bench.entrants.base import Entrant
 from linbench.bench.oracle import textbook
 from linbench.bench.run.datasets import InMemory, SessionData, Synthetic, diabetes
+from linbench.bench.run.full_preset import leaves_out
 from linbench.bench.run.settings import BUNDLED, SessionSettings, parse_size
 from linbench.bench.sessions import provenance
 from linbench.bench.sessions.record import Cell, CellKey, method_of
@@ -19,11 +20,11 @@ from linbench.system import free_memory
 
 Notify = Callable[[str], None]
 
-# The data, a standardised copy, and one more for temporaries or a factorisation.
-_COPIES = 3
+# The data, a call's variant of it, a standardised copy, and temporaries or a factorisation.
+_COPIES = 4
 
 
-@dataclass
+@dataclass(eq=False)
 class Job:
     cell: Cell  # with a reason if it is to be skipped
     entrant: Entrant
@@ -46,6 +47,8 @@ def memory_needed(rows: int, features: int) -> int:
 def make_plan(settings: SessionSettings, notify: Notify = lambda message: None) -> SessionPlan:
     data, entrants = _datasets(settings, notify), _entrants(settings)
     jobs = [job for one in product(data, settings.dtype, entrants) for job in _jobs(settings, *one)]
+    jobs = [job for job in jobs if not leaves_out(settings, job.cell)]
+    _require_cells(entrants, jobs, notify)
     if not jobs:
         raise InputError("nothing to run: these solvers and penalties have no `epochs` cells")
     if all(job.cell.reason for job in jobs):
@@ -58,6 +61,16 @@ def make_plan(settings: SessionSettings, notify: Notify = lambda message: None) 
         name = f"data {dataset.name} {dataset.rows}x{dataset.features}"
         fingerprints[name] = dataset.fingerprint()
     return SessionPlan(settings, jobs, fingerprints, provenance.versions(settings.backends))
+
+
+def _require_cells(entrants: list[Entrant], jobs: list[Job], notify: Notify) -> None:
+    for entrant in entrants:
+        own = [job.cell for job in jobs if job.entrant.name == entrant.name]
+        why = own[0].reason if own else "it has only `converge` cells, which --modes leaves out"
+        if entrant.users_code and all(cell.reason for cell in own):
+            raise InputError(f"{entrant.name} would get no cell: {why}")
+        if jobs and not own:
+            notify(f"{entrant.name} gets no cell: {why}")
 
 
 def _datasets(settings: SessionSettings, notify: Notify) -> list[SessionData]:

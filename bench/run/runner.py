@@ -1,6 +1,7 @@
 """Running a plan: passes with fresh workers, batches of comparable cells, interleaved rounds."""
 
-import time
+import math
+import random
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -9,171 +10,189 @@ from linbench.bench.analysis.doubts import doubts
 from linbench.bench.analysis.ranking import group_of, grouped
 from linbench.bench.entrants.base import Entrant
 from linbench.bench.run import forecast
+from linbench.bench.run.clock import Clock, OutOfTime
 from linbench.bench.run.datasets import SessionData
 from linbench.bench.run.plan import Job, SessionPlan, memory_needed
-from linbench.bench.run.sampler import Sampler
-from linbench.bench.run.settings import resolve
+from linbench.bench.run.sampler import ROUNDS, THOROUGH_ROUNDS, Sampler
+from linbench.bench.run.schedule import Doubts, Pass, Schedule, is_pending
 from linbench.bench.run.timed_worker import TimedWorker
 from linbench.bench.run.workloads import Workloads
-from linbench.bench.sessions.record import Cell, Session, write_session
+from linbench.bench.sessions.record import Cell, Process, Session, write_session
 from linbench.system import free_memory
 
 # Called with the pass, the cells done and to do in it, and the cell now running.
 OnProgress = Callable[[int, int, int, Cell], None]
 
-# Unless told how many, a session makes two passes, and each further one if it can end by this time.
-# A shared machine is slow for seconds on end, so a short session needs many to see it undisturbed.
-_FURTHER_PASS_SECONDS = (75.0, *[12.0] * 7)
-_MOST_BUDGET_PASSES = 30
-# On a slow machine the default session cuts its second pass short, to end within two minutes.
-_DEFAULT_SECONDS = 100.0
-_SAVE_EVERY_SECONDS = 1.0
+# An entrant that needs more of a budget than this to warm up waits until the others had a turn.
+_WARM_UP_SHARE = 0.4
+# Saving takes at most a second and this share of the time, however many cells there are.
+_SAVING_SHARE = 0.03
 
 
 class Runner:
     def __init__(
-        self, plan: SessionPlan, session: Session, folder: Path, progress: OnProgress
+        self,
+        plan: SessionPlan,
+        session: Session,
+        folder: Path,
+        progress: OnProgress,
+        clock: Clock,
+        doubts: Doubts = doubts,
     ) -> None:
-        self.settings, self.session = plan.settings, session
-        self.folder, self.progress = folder, progress
-        self.jobs, self.is_default = plan.jobs, plan.settings == resolve({})
-        self.workloads = Workloads(plan.settings.l1, plan.settings.l2)
+        self.settings, self.session, self.jobs = plan.settings, session, plan.jobs
+        self.folder, self.progress, self.clock = folder, progress, clock
+        self.workloads = Workloads(plan.settings.l1, plan.settings.l2, clock)
         self.workers: dict[Entrant, TimedWorker] = {}
-        self.began = self.saved = time.monotonic()
-        self.earlier_seconds = session.elapsed_seconds
-        self.last_pass_seconds = 0.0
+        self.put_off: dict[Entrant, int] = {}  # in which pass
+        self.earlier_seconds, self.saving_seconds = session.elapsed_seconds, 0.0
+        self.schedule = Schedule(plan.settings, plan.jobs, doubts, self.earlier_seconds)
         stored = {cell.key: cell for cell in session.cells}
         for job in self.jobs:
             job.cell = stored.get(job.cell.key, job.cell)
+        # What is measured after an interruption took no turns with what was measured before it.
+        self.batch = max((one.batch for c in session.cells for one in c.processes), default=0)
 
     def run(self) -> None:
         """Measure whatever the session still lacks. However this ends, no worker is left."""
+        session = self.session
         try:
             self.save()
-            while not self.session.finished:
-                self._pass()
-                self.session.passes += 1
-                self.session.finished = not self._wants_another_pass()
+            while not session.finished:
+                if due := self.schedule.next(self.clock.spent):
+                    self._pass(due)
+                    session.passes += 1
+                else:
+                    self._give_up_pending()
+                    session.finished = True
                 self.save()
         except KeyboardInterrupt:
             self.save()
             raise
 
     def save(self) -> None:
-        session = self.session
-        session.cells = [job.cell for job in self.jobs if not _is_pending(job.cell)]
-        session.pending = [job.cell for job in self.jobs if _is_pending(job.cell)]
-        session.elapsed_seconds = round(self.earlier_seconds + self._spent(), 1)
+        session, began = self.session, self.clock.spent
+        session.cells = [job.cell for job in self.jobs if not is_pending(job.cell)]
+        session.pending = [job.cell for job in self.jobs if is_pending(job.cell)]
+        session.elapsed_seconds = round(self.earlier_seconds + began, 1)
         session.noise, session.noisy = conclusions.noise(session.cells)
         write_session(session, self.folder)
-        self.saved = time.monotonic()
+        self.saving_seconds += self.clock.spent - began
 
-    def _spent(self) -> float:
-        return time.monotonic() - self.began
+    def _save_if_cheap(self) -> None:
+        if self.saving_seconds < 1 + _SAVING_SHARE * self.clock.spent:
+            self.save()
 
-    def _affords(self, seconds: float) -> bool:
-        limit = self.settings.budget
-        if self.session.passes and self.is_default:
-            limit = _DEFAULT_SECONDS
-        return limit is None or self._spent() + seconds < limit
+    def _give_up_pending(self) -> None:
+        for job in self.jobs:
+            if is_pending(job.cell):
+                job.cell = conclusions.skipped(job.cell, "the budget ran out", "budget")
 
-    def _wants_another_pass(self) -> bool:
-        passes, settings = self.session.passes, self.settings
-        if not any(self._affords(_cost(batch)) for batch in _batches(self._due())):
-            return False
-        if settings.budget is not None:
-            return passes < max(_MOST_BUDGET_PASSES, settings.processes or 0)
-        if settings.processes:
-            return passes < settings.processes
-        ends = self.earlier_seconds + self._spent() + self.last_pass_seconds
-        return passes < 2 or ends < max(_FURTHER_PASS_SECONDS[passes - 2 :], default=0)
-
-    def _due(self) -> list[Job]:
-        """The cells of this pass. Once each has its processes, a budget goes to the doubtful."""
-        index = self.session.passes
-        due = [job for job in self.jobs if _is_due(job.cell, index)]
-        if self.settings.budget is None or not index:
-            return due
-        doubt = {c.key: d.stake for d in doubts(self.session.cells)[::-1] for c in d[1:]}
-        if index >= (self.settings.processes or 2):
-            due = [job for job in due if job.cell.key in doubt]
-        return sorted(due, key=lambda job: -doubt.get(job.cell.key, 0.0))
-
-    def _pass(self) -> None:
-        began, due, done = time.monotonic(), self._due(), 0
+    def _pass(self, due: Pass) -> None:
+        self.clock.deadline, done = due.deadline, 0
         try:
-            for batch in _batches(due):
-                if not self.session.passes or self._affords(_cost(batch)):
-                    self._batch(batch, done, len(due))
+            for batch in self._batches(due.jobs):
+                if self.clock.spent >= min(due.last_start, due.deadline):
+                    break
+                self._batch(batch, due, done)
                 done += len(batch)
+        except OutOfTime:
+            pass
         finally:
             while self.workers:
                 self.workers.popitem()[1].close()
-        self.last_pass_seconds = time.monotonic() - began
 
-    def _batch(self, batch: list[Job], done: int, total: int) -> None:
+    def _batch(self, batch: list[Job], due: Pass, done: int) -> None:
         """Rounds go to each cell in turn, so that any drift of the machine falls on all alike."""
-        needed = {job.entrant for job in batch}
+        self.batch += 1
+        needed, order = {job.entrant for job in batch}, random.Random(self.batch)
         for entrant, worker in self.workers.items():
             worker.release(data_too=entrant not in needed)
-        samplers = []
-        for job in batch:
-            self.progress(self.session.passes, done, total, job.cell)
-            if sampler := self._begin(job):
-                sampler.step()
-                samplers.append(sampler)
-            self.save()
-        while samplers := [sampler for sampler in samplers if not sampler.done]:
-            finished = done + len(batch) - len(samplers)
-            for sampler in samplers:
-                self.progress(self.session.passes, finished, total, sampler.job.cell)
-                sampler.step()
-                if sampler.done or time.monotonic() - self.saved > _SAVE_EVERY_SECONDS:
-                    self.save()
+
+        def show(job: Job) -> None:
+            finished = sum(sampler.done for sampler in samplers)
+            self.progress(self.session.passes, done + finished, len(due.jobs), job.cell)
+
+        def take_turns(some: list[Sampler]) -> None:
             # No one always follows the same neighbour.
-            samplers.reverse()
+            for sampler in order.sample(some, len(some)):
+                if not sampler.done:
+                    show(sampler.job)
+                    sampler.round()
 
-    def _begin(self, job: Job) -> Sampler | None:
-        cell = job.cell
+        samplers: list[Sampler] = []
+        if self.session.passes:
+            order.shuffle(batch)
+        # Pure Python begins when the others have shown how many epochs it will need.
+        for late in (False, True):
+            begun = len(samplers)
+            for job in batch:
+                if late == (job.entrant.traits.interpreted and not job.cell.processes):
+                    show(job)
+                    samplers += self._begin(job, due)
+            take_turns(samplers[begun:])
+            self._save_if_cheap()
+        while active := [sampler for sampler in samplers if not sampler.done]:
+            take_turns(active)
+            if any(sampler.done for sampler in active):
+                self._save_if_cheap()
+
+    def _begin(self, job: Job, due: Pass) -> list[Sampler]:
+        """The cell's sampler, warmed up, unless it is not to run now."""
+        cell, index = job.cell, self.session.passes
+        if self.put_off.get(job.entrant) == index:
+            return []
         if not cell.processes:
-            if not self._affords(0):
-                job.cell = conclusions.skipped(cell, "the budget ran out before its turn")
-                return None
-            if reason := forecast.reason_to_skip(cell, self.session.cells, self.settings):
-                job.cell = conclusions.skipped(cell, reason, predicted=True)
-                return None
-        worker = self.workers.setdefault(job.entrant, TimedWorker(job.entrant))
+            measured = [other.cell for other in self.jobs if not is_pending(other.cell)]
+            if reason := forecast.reason_to_skip(cell, measured, self.settings):
+                job.cell = conclusions.skipped(cell, reason, "predicted")
+                return []
+        worker = self.workers.setdefault(job.entrant, TimedWorker(job.entrant, self.clock))
         workload = self.workloads.get(job.dataset, cell.dtype, cell.mode, cell.solver)
-        return Sampler(job, workload, worker, self.session, self.settings.timeout)
+        process = Process(index, finished=False, batch=self.batch)
+        rounds = THOROUGH_ROUNDS if due.thorough else ROUNDS
+        machine, timeout = self.session.machine, self.settings.timeout
+        sampler = Sampler(job, workload, worker, process, rounds, machine, timeout)
+        if self._must_share(job, due):
+            self.clock.deadline = self.clock.spent + _WARM_UP_SHARE * self.clock.left
+        try:
+            sampler.warm_up()
+        except OutOfTime:
+            self.put_off[job.entrant] = index
+            return []
+        finally:
+            self.clock.deadline = due.deadline
+        return [sampler]
+
+    def _must_share(self, job: Job, due: Pass) -> bool:
+        if due.deadline == math.inf or job.cell.processes or job.entrant in self.put_off:
+            return False
+        waiting = {other.entrant for other in due.jobs if is_pending(other.cell)}
+        return bool(waiting - {job.entrant, *self.put_off})
+
+    def _batches(self, jobs: list[Job]) -> Iterator[list[Job]]:
+        """Cells that are compared with each other, as many at a time as memory holds."""
+        free = free_memory()
+        for _, stage in sorted(grouped(jobs, self._stage).items()):
+            for (dataset, *_), group in grouped(stage, _contest).items():
+                by_entrant = grouped(group, lambda job: job.entrant)
+                entrants = sorted(by_entrant, key=_turn)
+                at_once = max(1, free // memory_needed(dataset.rows, dataset.features))
+                for start in range(0, len(entrants), at_once):
+                    together = entrants[start : start + at_once]
+                    yield [job for one in together for job in by_entrant[one]]
+
+    def _stage(self, job: Job) -> tuple[int, int]:
+        """A budget that may not reach every cell buys whole comparisons, a solver at a time."""
+        cell, solvers = job.cell, self.settings.solvers
+        if not self.settings.budget or cell.processes:
+            return 0, 0
+        solver = solvers.index(cell.solver) if cell.solver in solvers else 0
+        return self.settings.dtype.index(cell.dtype), solver
 
 
-def _is_pending(cell: Cell) -> bool:
-    return cell.status == "skipped" and not cell.reason
-
-
-def _is_due(cell: Cell, index: int) -> bool:
-    timed = any(process.index == index and process.finished for process in cell.processes)
-    return _is_pending(cell) or (cell.status == "ok" and not timed)
-
-
-def _cost(batch: list[Job]) -> float:
-    """About how long these cells took in their last process."""
-    last = [process for job in batch for process in job.cell.processes[-1:]]
-    imports = {job.entrant: job.cell.import_seconds or 0 for job in batch}
-    calls = sum(sum(map(sum, one.rounds)) + one.rounds[0][0] for one in last if one.rounds)
-    return sum(imports.values()) + calls
-
-
-def _batches(jobs: list[Job]) -> Iterator[list[Job]]:
-    """Cells that are compared with each other, as many at a time as memory holds."""
-    free = free_memory()
-    for (dataset, *_), group in grouped(jobs, _contest).items():
-        by_entrant = grouped(group, lambda job: job.entrant)
-        # Pure Python goes last, when the others have shown how many epochs it will need.
-        entrants = sorted(by_entrant, key=lambda one: one.traits.interpreted)
-        at_once = max(1, free // memory_needed(dataset.rows, dataset.features))
-        for start in range(0, len(entrants), at_once):
-            yield [job for one in entrants[start : start + at_once] for job in by_entrant[one]]
+def _turn(entrant: Entrant) -> tuple[bool, ...]:
+    """The user's own code first, and those that are quick to start before the rest."""
+    return entrant.traits.interpreted, not entrant.users_code, entrant.traits.compiles
 
 
 def _contest(job: Job) -> tuple[SessionData, str, str]:

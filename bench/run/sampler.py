@@ -1,6 +1,9 @@
 """Sampling one cell in one worker process, a round at a time."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from statistics import median
 from typing import Any
 
 from linbench.bench.analysis.conclusions import Calls, Samples, conclude
@@ -10,14 +13,14 @@ from linbench.bench.run.timer import ROUND_CALLS, Timer
 from linbench.bench.run.worker import START_SECONDS, Raised, TimedOut, WorkerError
 from linbench.bench.run.workloads import Workload
 from linbench.bench.sessions.provenance import scrub
-from linbench.bench.sessions.record import Process, Session, Status
+from linbench.bench.sessions.record import Machine, Process, Status
 
-ROUNDS = 5
+ROUNDS, THOROUGH_ROUNDS = 5, 12
 # A cell that has had this much warm time stops at the fewest rounds.
 _ENOUGH_SECONDS = 0.6
 _FEWEST_ROUNDS = 2
 _SLOWEST_TRACE_SECONDS = 5.0
-_SLOWEST_CHECKSUM_VALUES_PER_SECOND = 2e7
+_SLOWEST_VARYING_VALUES_PER_SECOND = 1e7
 
 
 class Wrong(WorkerError):
@@ -26,26 +29,39 @@ class Wrong(WorkerError):
 
 class Sampler:
     def __init__(
-        self, job: Job, workload: Workload, worker: TimedWorker, session: Session, timeout: float
+        self,
+        job: Job,
+        workload: Workload,
+        worker: TimedWorker,
+        process: Process,
+        rounds: int,
+        machine: Machine,
+        timeout: float,
     ) -> None:
-        self.job, self.workload, self.worker = job, workload, worker
-        self.earlier, self.machine, self.timeout = job.cell, session.machine, timeout
+        self.job, self.workload, self.worker, self.most_rounds = job, workload, worker, rounds
+        self.earlier, self.machine, self.timeout = job.cell, machine, timeout
         # Compiling or loading kernels is start-up, and so not under the timeout.
         self.first_timeout = timeout + (START_SECONDS if job.entrant.traits.compiles else 0.0)
-        self.samples = Samples(Process(session.passes, finished=False))
+        self.samples = Samples(process)
 
     @property
     def done(self) -> bool:
         return self.samples.process.finished
 
-    def step(self) -> None:
-        """One more round. Whatever goes wrong becomes the cell's status."""
-        cell = self.job.cell
-        try:
-            self.worker.ready(self.job.dataset, cell.dtype, cell.solver)
-            if cell.key not in self.worker.warm:
-                self._warm_up()
+    def warm_up(self) -> None:
+        with self._recording_failure():
+            self._be_warm()
+
+    def round(self) -> None:
+        with self._recording_failure():
+            self._be_warm()  # another of its cells may have cost the entrant its worker
             self._round()
+
+    @contextmanager
+    def _recording_failure(self) -> Iterator[None]:
+        """Whatever goes wrong becomes the cell's status."""
+        try:
+            yield
         except WorkerError as error:
             status, reason = self._failure(error)
             self._record(failure=(status, scrub(reason)))
@@ -61,38 +77,42 @@ class Sampler:
     def _record_process(self, **new: Any) -> None:
         self._record(process=replace(self.samples.process, **new))
 
-    def _warm_up(self) -> None:
+    def _be_warm(self) -> None:
         key, target = self.earlier.key, self.workload.target
+        self.worker.ready(self.job.dataset, key.dtype, key.solver)
+        if key in self.worker.warm:
+            return
         self._record(accuracy=self.workload.accuracy, tolerance=target.tolerance)
         if target.design is not None:
             self._record(flags=self.samples.flags | {"predictions"})
-        transfers = self._ask(self.timeout + self.first_timeout, Timer.set_up, key, self.workload)
+        self._ask(self.timeout, Timer.set_up, key, self.workload)
         self.worker.warm.add(key)
-        first = self._calls(1, self.first_timeout).seconds[0]
-        if self.samples.process.first_call_seconds is None:
-            self._record_process(
-                import_seconds=self.worker.import_seconds,
-                transfer_seconds=min(transfers, default=None),
-                # What the first transfer spent on compiling belongs with the first call.
-                first_call_seconds=first + (transfers[0] - min(transfers) if transfers else 0.0),
-            )
+        self._calls(1, self.first_timeout)
 
     def _round(self) -> None:
         times = (float(f"{one:.5g}") for one in self._calls(ROUND_CALLS, self.timeout).seconds)
         rounds = (*self.samples.process.rounds, tuple(times))
-        self._record_process(rounds=rounds)
-        enough = len(rounds) >= _FEWEST_ROUNDS and sum(map(sum, rounds)) >= _ENOUGH_SECONDS
-        if enough or len(rounds) >= ROUNDS:
-            self._trace()
-            # On small data a cached result is not too fast to be true: only other data shows it.
-            suspect = self.job.entrant.users_code
-            if suspect and self._ask(self.timeout, Timer.remembers, self.workload):
-                raise Wrong("gave the same theta when y was changed: a cached or hard-coded result")
+        first, *later = self.samples.calls
+        transfers = [seconds for calls in later for seconds in calls.transfers]
+        # What the first transfer spent on compiling belongs with the first call.
+        compiling = max(0.0, first.transfers[0] - median(transfers)) if transfers else 0.0
+        self._record_process(
+            rounds=rounds,
+            import_seconds=self.worker.import_seconds,
+            transfer_seconds=median(transfers) if transfers else None,
+            first_call_seconds=first.seconds[0] + compiling,
+        )
+        warm_seconds = sum(map(sum, rounds)) + sum(transfers)
+        enough = len(rounds) >= _FEWEST_ROUNDS and warm_seconds >= _ENOUGH_SECONDS
+        if enough or len(rounds) >= self.most_rounds:
             self._record_process(finished=True)
+            self._trace()
 
     def _calls(self, most: int, timeout: float) -> Calls:
-        printed = self.worker.printed
-        calls: Calls = self._ask(timeout, Timer.time, self.earlier.key, self.workload, most)
+        printed, key = self.worker.printed, self.earlier.key
+        # Putting the data in place has as long as the call.
+        waiting = timeout * (2 if key.mode == "epochs" else 1)
+        calls: Calls = self._ask(waiting, Timer.time, key, self.workload, most)
         self._record(calls=(*self.samples.calls, calls))
         if self.worker.printed > printed:
             self._record(flags=self.samples.flags | {"printed"})
@@ -113,9 +133,9 @@ class Sampler:
             self._record(trace=[[float(f"{t:.4g}"), n, float(f"{e:.3g}")] for t, n, e in points])
 
     def _ask(self, timeout: float, *request: Any) -> Any:
-        # The worker also needs a moment to check the result and the input.
-        checking = self.earlier.rows * self.earlier.features / _SLOWEST_CHECKSUM_VALUES_PER_SECOND
-        return self.worker.call(*request, timeout=timeout + 0.5 + checking)
+        # The worker also needs a moment to make the data, and to check it and the result.
+        varying = self.earlier.rows * self.earlier.features / _SLOWEST_VARYING_VALUES_PER_SECOND
+        return self.worker.call(*request, timeout=timeout + 0.5 + varying)
 
     def _failure(self, error: WorkerError) -> tuple[Status, str]:
         if isinstance(error, TimedOut):

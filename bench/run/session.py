@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from linbench.bench.run import settings
+from linbench.bench.run.clock import Clock
 from linbench.bench.run.plan import Notify, make_plan
 from linbench.bench.run.runner import OnProgress, Runner
 from linbench.bench.sessions import folder, machine
@@ -23,6 +24,7 @@ def run_session(
     progress: OnProgress = lambda *_: None,
 ) -> tuple[Session, Path]:
     """The session and its folder. `given` has the keys of session.toml."""
+    clock = Clock()
     if resume:
         out = out or folder.latest_unfinished()
         given = folder.stored_settings(out, given) | given
@@ -36,7 +38,7 @@ def run_session(
         command = f"linbench run --resume --out {shlex.quote(str(out))}"
         advice = f"what was measured is kept; to finish: {command}"
         try:
-            Runner(plan, session, out, progress).run()
+            Runner(plan, session, out, progress, clock).run()
         except KeyboardInterrupt:
             raise Interrupted(f"interrupted; {advice}") from None
         except OSError as error:

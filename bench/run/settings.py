@@ -20,7 +20,7 @@ from linbench.errors import InputError
 
 FILE_NAME = "session.toml"
 BUNDLED = "diabetes"
-CPU_BACKENDS = ["python", "numpy", "numba", "jax", "torch"]
+CPU_BACKENDS = ["python", "numpy", "numba-loops", "numba", "jax", "torch"]
 _QUICK_SIZES = ["100x10", "1000x10", "10000x10", "100000x10", "1000000x10", "10000x2", "10000x100"]
 _FULL_SIZES = [*_QUICK_SIZES, "10000x300"]
 _WILDEST_DATA = 1e16  # beyond this, float64 keeps nothing of the signal
@@ -87,6 +87,8 @@ def resolve(given: dict[str, Any]) -> SessionSettings:
     sizes = map(parse_size, settings.sizes)
     settings.sizes = list(dict.fromkeys(f"{rows}x{features}" for rows, features in sizes))
     settings.backends = [name for name in settings.backends if name != "none"]
+    if "all" in settings.solvers:
+        settings.solvers = [*SOLVERS, *(s for s in settings.solvers if s not in (*SOLVERS, "all"))]
     _check_names(settings)
     _check_numbers(settings)
     _check_combinations(settings)

@@ -1,10 +1,13 @@
 """The parent's side of the timer: an entrant's worker, with the data and cells that it holds."""
 
+from typing import Any
+
 from linbench.bench.entrants.base import Entrant
 from linbench.bench.entrants.worker import EntrantWorker
+from linbench.bench.run.clock import Clock, OutOfTime
 from linbench.bench.run.datasets import SessionData
 from linbench.bench.run.timer import Timer
-from linbench.bench.run.worker import START_SECONDS, WorkerError
+from linbench.bench.run.worker import START_SECONDS, TimedOut, WorkerError
 from linbench.bench.sessions.record import CellKey
 
 _SLOWEST_VALUES_PER_SECOND = 5e6
@@ -15,15 +18,17 @@ class Unusable(WorkerError):
 
 
 class TimedWorker(EntrantWorker):
-    def __init__(self, entrant: Entrant) -> None:
+    def __init__(self, entrant: Entrant, clock: Clock) -> None:
         # numpy and SciPy each have a thread pool; by default one spins while the other works.
         super().__init__(entrant, {"OPENBLAS_THREAD_TIMEOUT": "18"}, Timer)
+        self.clock = clock
         self.warm: set[CellKey] = set()
         self._held: tuple[SessionData, str] | None = None
         self._start_error: WorkerError | None = None
 
     def ready(self, dataset: SessionData, dtype: str, solver: str) -> None:
         """Have a live worker that holds this data."""
+        self.clock.require_time()
         if self._start_error:
             raise self._start_error
         try:
@@ -58,3 +63,13 @@ class TimedWorker(EntrantWorker):
         super().close()
         self._held = None
         self.warm.clear()
+
+    def _call(self, timeout: float, *request: Any) -> Any:
+        left = self.clock.left
+        try:
+            return super()._call(min(timeout, left), *request)
+        except TimedOut:
+            if left >= timeout:
+                raise
+            self.close()
+            raise OutOfTime from None

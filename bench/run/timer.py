@@ -1,9 +1,7 @@
 """The worker's side of a session: one entrant, its data, and the clock."""
 
 import sys
-import zlib
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from functools import partial
 from time import perf_counter
 from typing import Any
@@ -13,6 +11,7 @@ import numpy as np
 from linbench.bench.analysis.conclusions import Calls
 from linbench.bench.entrants.base import Answer, Entrant, NotTheta, as_theta
 from linbench.bench.run.datasets import SessionData
+from linbench.bench.run.variants import Variant, variants
 from linbench.bench.run.workloads import Workload
 from linbench.bench.sessions import machine
 from linbench.bench.sessions.record import CellKey
@@ -27,52 +26,63 @@ class Timer:
 
     def __init__(self, entrant: Entrant) -> None:
         self.entrant = entrant
-        self.prepared: dict[CellKey, Callable[[], Answer]] = {}
+        self.variants: dict[CellKey, Iterator[Variant]] = {}
+        self.last_theta: dict[CellKey, np.ndarray] = {}
+        self.held: Any = None
+        self.given: Any = None
 
     def hold(self, dataset: SessionData, dtype: str) -> None:
         self.release(True)
-        self.X, self.y = self.entrant.hold(dataset, dtype)
-        self.checksum = self._checksum()
+        self.held = self.entrant.hold(dataset, dtype)
+        # A cluster's partitions are out of this process's reach.
+        self.local = isinstance(self.held[0], np.ndarray)
+        self.given = tuple(one.copy() for one in self.held) if self.local else None
 
     def release(self, data_too: bool) -> None:
-        self.prepared.clear()
+        self.variants.clear()
         if data_too:
-            self.X = self.y = None
+            self.held = self.given = None
         if self.entrant.device != "cpu" and (torch := sys.modules.get("torch")):
             torch.cuda.empty_cache()  # other workers share the device
 
-    def set_up(self, key: CellKey, workload: Workload) -> list[float]:
-        """Make the cell ready. In `epochs` mode, returns a cold and a warm transfer's times."""
-        self.baseline = machine.reset_peak_memory()
-        times = []
-        for _ in range(2 if key.mode == "epochs" else 0):
-            self.prepared.pop(key, None)
-            began = perf_counter()
-            self.prepared[key] = self.entrant.prepare(self.X, self.y, workload.options)
-            times.append(perf_counter() - began)
-        return times
+    def set_up(self, key: CellKey, workload: Workload) -> None:
+        self.baseline = machine.reset_peak_memory() - self._harness_bytes()
+        # Unseeded, or a cache on disk would know the data from an earlier session.
+        random = np.random.default_rng()
+        self.variants[key] = variants(workload.target, workload.leeway, key.rows, key.dtype, random)
 
     def time(self, key: CellKey, workload: Workload, most: int) -> Calls:
-        """Up to `most` calls, for about the length of a round."""
+        """Up to `most` calls, for about the length of a round, each on data of its own."""
         seconds: list[float] = []
+        transfers: list[float] = []
         worst, epochs, fault = 0.0, None, ""
         machine.reset_peak_memory()
         self.entrant.reset_peak_memory()
-        while not fault and len(seconds) < most and sum(seconds) < ROUND_SECONDS:
-            call = self.prepared.get(key) or self._whole_fit(workload.options)
+        ends = perf_counter() + ROUND_SECONDS
+        while not seconds or (len(seconds) < most and perf_counter() < ends):
+            variant = next(self.variants[key])
+            call = self._staged(key, variant, workload.options, transfers)
             began = perf_counter()
             try:
                 answer = call()
                 seconds.append(perf_counter() - began)
                 epochs = None if answer.epochs is None else int(answer.epochs)
-                error, fault = workload.judge(as_theta(answer.theta, key.features), epochs)
+                theta = as_theta(answer.theta, key.features)
+                error, fault = workload.judge(variant.original(theta), epochs)
+                if fault and np.array_equal(theta, self.last_theta.get(key, ())):
+                    fault = "gave its last theta for new data: a cached or hard-coded result"
+                self.last_theta[key] = theta
             except NotTheta as malformed:
                 error, fault = np.inf, str(malformed)
+            del call  # and with it any copy of the data, before the next is made
             worst = max(worst, error)
-        memory = self.baseline, machine.peak_memory(), self.entrant.peak_device_bytes()
-        if self._checksum() != self.checksum:
-            fault = "changed its input"
-        return Calls(tuple(seconds), worst, epochs, fault, *memory)
+            if self.local and not variant.is_in(self.held, self.given):
+                fault = "changed its input"
+            if fault:
+                break
+        peak = machine.peak_memory() - self._harness_bytes()
+        memory = self.baseline, peak, self.entrant.peak_device_bytes()
+        return Calls(tuple(seconds), worst, epochs, fault, *memory, tuple(transfers))
 
     def trace(self, workload: Workload, epochs: int) -> list[list[float]]:
         """Seconds, epoch and error along one more fit, which is not among the timed calls."""
@@ -81,27 +91,28 @@ class Timer:
             "history": -(-epochs // _TRACE_POINTS),
             "callback": lambda snapshot: seen.append((perf_counter(), snapshot)),
         }
-        began = perf_counter()
-        self.entrant.fit(self.X, self.y, workload.options | watch)
+        (X, y), began = self.held, perf_counter()
+        self.entrant.fit(X, y, workload.options | watch)
         points = [[at - began, one.epoch, workload.target.error(one.theta)] for at, one in seen]
         return [point for point in points if np.isfinite(point[2])]
 
-    def remembers(self, workload: Workload) -> bool:
-        """Whether a function keeps to its theta when y is negated, which must negate theta."""
-        target = workload.target
-        self.y *= -1
-        try:
-            with suppress(Exception):  # a function that refuses the new data has not ignored it
-                theta = self._whole_fit(workload.options)().theta
-                return target.error(theta) <= target.tolerance < target.error(-theta)
-            return False
-        finally:
-            self.y *= -1
-
-    def _whole_fit(self, options: dict[str, Any]) -> Callable[[], Answer]:
+    def _staged(
+        self, key: CellKey, variant: Variant, options: dict[str, Any], transfers: list[float]
+    ) -> Callable[[], Answer]:
+        """The call to time. The time of any set-up that is not part of it joins `transfers`."""
+        self.given = self.given if self.local else None  # so that a cluster frees it first
+        self.given = self.entrant.vary(variant, self.held, self.given)
         # New views, so that a function which reshapes its arguments harms no later call.
-        return partial(self.entrant.fit, self.X[:], self.y[:], options)
+        X, y = (one[:] for one in self.given)
+        if key.mode != "epochs":
+            return partial(self.entrant.fit, X, y, options)
+        if "start" in options:
+            options = options | {"start": variant.theta(options["start"])}
+        began = perf_counter()
+        call = self.entrant.prepare(X, y, options)
+        transfers.append(perf_counter() - began)
+        return call
 
-    def _checksum(self) -> list[int]:
-        """Of the arrays in this process: a cluster's partitions are out of its reach."""
-        return [zlib.crc32(one.data) for one in (self.X, self.y) if isinstance(one, np.ndarray)]
+    def _harness_bytes(self) -> int:
+        """The original data, which a user's program would not hold beside its own."""
+        return sum(one.nbytes for one in self.held) if self.local else 0

@@ -1,6 +1,7 @@
 """What a cell is asked to do, and the answer that it must give."""
 
-from functools import cache, partial
+from collections.abc import Iterator
+from functools import cache
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -9,7 +10,9 @@ import numpy as np
 from linbench.backends.solvers.catalog import SOLVERS
 from linbench.bench.oracle import reference, textbook
 from linbench.bench.oracle.reference import ROUNDING_MARGIN, WIDEST_TOLERANCE, Reference, Target
-from linbench.bench.run.datasets import SessionData, blocks
+from linbench.bench.run.clock import Clock
+from linbench.bench.run.datasets import Arrays, SessionData, blocks
+from linbench.bench.run.variants import Leeway, leeway
 from linbench.bench.sessions.record import method_of
 
 
@@ -17,6 +20,7 @@ class Workload(NamedTuple):
     options: dict[str, Any]  # for `fit`
     target: Target
     accuracy: str
+    leeway: Leeway = Leeway()
 
     def judge(self, theta: np.ndarray, epochs: int | None) -> tuple[float, str]:
         """An answer's error, and what is wrong with it if anything is."""
@@ -34,18 +38,27 @@ class Workload(NamedTuple):
 class Workloads:
     """Each cell's workload, worked out once for all the entrants that share it."""
 
-    def __init__(self, l1: float, l2: float) -> None:
-        self._penalty = {"l1": l1, "l2": l2}
+    def __init__(self, l1: float, l2: float, clock: Clock) -> None:
+        self._penalty, self._clock = {"l1": l1, "l2": l2}, clock
         self._reference, self.get = cache(self._solve), cache(self._work_out)
 
     def _solve(self, dataset: SessionData, dtype: str) -> Reference:
-        return reference.solve_blocks(partial(blocks, dataset, dtype), **self._penalty)
+        def in_time() -> Iterator[Arrays]:
+            for block in blocks(dataset, dtype):
+                self._clock.require_time()
+                yield block
+
+        return reference.solve_blocks(in_time, **self._penalty)
 
     def _work_out(self, dataset: SessionData, dtype: str, mode: str, solver: str) -> Workload:
         answer = self._reference(dataset, dtype)
         if mode == "epochs":
-            return fixed_work(dataset, answer, solver, dtype)
-        return to_convergence(answer, solver, dtype, **self._penalty)
+            work = fixed_work(dataset, answer, solver, dtype)
+        else:
+            work = to_convergence(answer, solver, dtype, **self._penalty)
+        allowed = leeway(answer, work.target, dtype, **self._penalty)
+        # Batches of other rows would take other steps.
+        return work._replace(leeway=allowed._replace(row_order=method_of(solver).walk != "batches"))
 
 
 def to_convergence(answer: Reference, solver: str, dtype: str, **penalty: float) -> Workload:

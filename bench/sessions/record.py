@@ -37,6 +37,7 @@ OWN = "own"  # the solver of a contender or a peer, which has just the one
 
 # A cell's flags, and what each tells a reader. Only "impossible" keeps a cell out of the ranking.
 FLAGS = {
+    "budget": "skipped because the budget ran out before it was measured",
     "impossible": "faster than this machine can read the data: a cached or unfinished result",
     "noisy": "its rounds differ widely",
     "predicted": "skipped because smaller sizes predict that it would take too long",
@@ -181,7 +182,15 @@ class Session:
     @property
     def ok(self) -> bool:
         """Whether no cell fails the session. A peer's trouble is shown, but is not ours."""
-        return all(cell.status in ("ok", "skipped") or cell.kind == "peer" for cell in self.cells)
+        sound = all(cell.status in ("ok", "skipped") or cell.kind == "peer" for cell in self.cells)
+        return sound and not self.unmeasured
+
+    @property
+    def unmeasured(self) -> list[str]:
+        """The contenders whose every cell was skipped."""
+        own = [cell for cell in self.cells if cell.kind == "contender"]
+        tried = {cell.backend for cell in own if cell.status != "skipped"}
+        return list(dict.fromkeys(cell.backend for cell in own if cell.backend not in tried))
 
 
 def _require_sound(session: Session) -> None:

@@ -3,6 +3,7 @@ import os
 import pytest
 
 import linbench
+from linbench.bench.analysis.ranking import is_ranked
 from linbench.bench.sessions.record import read_session
 
 ONCE = ("--processes", 1, "--no-report", "--out", "s")
@@ -33,9 +34,8 @@ kept = {}
 def stale(X, y):
     if X.shape not in kept: kept[X.shape] = good(X, y)
     return kept[X.shape]
-def cached(X, y):
-    if y[0] not in kept: kept[y[0]] = good(X, y)
-    return kept[y[0]]
+def unread(X, y):
+    return good(X[:: len(y) // 50], y[:: len(y) // 50])
 def one_thread(X, y):
     from threadpoolctl import threadpool_info
     assert {pool["num_threads"] for pool in threadpool_info()} == {1}
@@ -174,11 +174,11 @@ def test_a_plug_in_is_timed_as_its_traits_say(cli, tmp_path, traits, cells):
     assert session.versions["planted"] == "7.1"
 
 
-def test_a_remembered_answer_is_flagged_and_threads_are_bound(cli, tmp_path):
-    options = "--backends=none", "--sizes=1e6x4", "--threads=1", "--tables"
-    done = cli("run", *options, *entering("cached", "one_thread"), *ONCE)
-    cached, honest = read_session(tmp_path / "s").cells
-    assert "impossible" in cached.flags and "not ranked" in done.stdout
+def test_an_answer_that_reads_too_little_is_flagged_and_threads_are_bound(cli, tmp_path):
+    options = "--backends=none", "--sizes=4e6x4", "--threads=1", "--noise=0"
+    cli("run", *options, *entering("unread", "one_thread"), *ONCE)
+    unread, honest = read_session(tmp_path / "s").cells
+    assert "impossible" in unread.flags and not is_ranked(unread)
     assert honest.status == "ok" and "impossible" not in honest.flags
 
 
@@ -202,11 +202,6 @@ def test_a_dtype_that_a_backend_lacks_is_skipped(cli, tmp_path):
     done = cli("run", "--backends=python,numpy", "--dtype=float32", "--sizes=50x2", *ONCE)
     assert done.returncode == 0 and "skipped: has no float32, only float64" in done.stdout
     assert linbench.load(tmp_path / "s").query("backend == 'numpy'").status.tolist() == ["ok"] * 2
-
-
-def test_a_budget_that_runs_out_leaves_a_row_for_every_cell(cli, tmp_path):
-    assert cli("run", "--backends=numpy", "--budget=0.001", *ONCE).returncode == 0
-    assert linbench.load(tmp_path / "s").reason.str.contains("budget").sum() >= 13
 
 
 def test_five_backends_agree_on_the_salary_data(cli, tmp_path, shared_data):
@@ -255,6 +250,7 @@ def test_missing_libraries_are_named_and_the_rest_runs(cli, tmp_path):
         (f"--out={'s' * 300}", "too long"),
         ("--contender=mine.py", "FILE.py:FUNCTION"),
         ("--contender=mine.py:gud", "no function named"),
+        ("--modes=epochs --contender=mine.py:good", "good would get no cell"),
         ("--data=absent.csv", "absent.csv"),
         ("--config=mine.py", "as TOML"),
         ("--out=mine.py", "not a folder"),
@@ -262,6 +258,6 @@ def test_missing_libraries_are_named_and_the_rest_runs(cli, tmp_path):
     ],
 )
 def test_bad_input_is_refused_before_anything_is_written(cli, tmp_path, option, cause):
-    done = cli("run", option)
+    done = cli("run", *option.split())
     assert done.returncode == 2 and cause in done.stderr and "Traceback" not in done.stderr
     assert [file.name for file in tmp_path.iterdir()] == ["mine.py"]

@@ -63,13 +63,13 @@ def test_a_stopped_session_leaves_no_worker_and_resumes(cli, tmp_path, stop):
     assert len(family) >= 3
     wait_until(lambda: all(map(has_ended, family)))
     before = read_session(tmp_path / "s")
-    assert [cell.backend for cell in before.pending] == ["gated"]
+    assert [(c.rows, c.mode) for c in before.pending] == [(60, "converge")] * 2
 
     (tmp_path / "hold").unlink()
     assert cli(*RESUME).returncode == 0
     after = read_session(tmp_path / "s")
     assert after.finished and [cell.status for cell in after.cells] == ["ok"] * 6
-    assert after.cells[:3] == before.cells[:3]
+    assert after.cells[:4] == before.cells
 
 
 def test_a_full_disk_loses_nothing(cli, tmp_path):

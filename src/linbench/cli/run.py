@@ -31,14 +31,16 @@ _what, _data, _timing = (partial(_option, panel) for panel in ("What runs", "The
 
 
 def command(
-    preset: Text = _what("quick (the default): gd on five backends. full: everything.", "NAME"),
+    preset: Text = _what(
+        "quick (the default): gd on the CPU's backends. full: every solver and peer.", "NAME"
+    ),
     backends: Text = _what(
         "Backends and peers, as `linbench backends` lists them, or none.", "A,B"
     ),
     contender: list[str] | None = _what(
         "Your own fit(X, y), returning theta. Repeatable.", "FILE.py:FUNCTION"
     ),
-    solvers: Text = _what(f"{', '.join(SOLVERS)} or auto.", "A,B"),
+    solvers: Text = _what(f"{', '.join(SOLVERS)}, auto or all.", "A,B"),
     modes: Text = _what("epochs, converge, or both (the default).", "A,B"),
     dtype: Text = _what("float64 (the default), float32, or both.", "A,B"),
     l1: Number = _what("The lasso penalty."),
@@ -60,12 +62,12 @@ def command(
     separator: table_options.Separator = None,
     header: table_options.Header = None,
     sheet: table_options.Sheet = None,
-    processes: Whole = _timing("Fresh processes for each cell; 2 to 10, as time allows.", "N"),
+    processes: Whole = _timing("Fresh processes for each cell; by default, as doubts need.", "N"),
     timeout: Number = _timing("The hard limit on one call; 60.", "SECONDS"),
     python_limit: Number = _timing(
         "Skip pure Python if a call would take longer; 3, or 20 with --data.", "SECONDS"
     ),
-    budget: Number = _timing("Time to spend, where the ranking is least sure.", "SECONDS"),
+    budget: Number = _timing("The most time to spend.", "SECONDS"),
     config: Path | None = _option(None, "Settings in TOML; options override them.", "FILE"),
     out: Path | None = _option(None, "By default a new folder in results/.", "FOLDER"),
     resume: bool = typer.Option(

@@ -163,7 +163,7 @@ def test_changes_of_status(old, new, outcome, fails):
 def test_a_cell_skipped_for_its_predicted_time_vanishes_only_under_a_new_limit(tmp_path):
     small, large = steady("python", 1.0), steady("python", 2.9, rows=3100)
     reason = reason_to_skip(large, [small], SessionSettings(python_limit=3.0))
-    after = [small, skipped(replace(large, status="skipped"), reason, predicted=True)]
+    after = [small, skipped(replace(large, status="skipped"), reason, "predicted")]
     before = session(small, large, settings={"python_limit": 3.0})
     assert outcomes(before, session(*after, settings={"python_limit": 3.0}))[1] == "not rerun"
     assert outcomes(before, session(*after, settings={"python_limit": 1.0}))[1] == "vanished"

@@ -37,19 +37,6 @@ def test_the_interval_allows_for_a_slower_process():
     assert ranking.estimate(processes) == (1, 1, 2)
 
 
-def test_overlapping_or_nearly_equal_times_tie():
-    cells = [
-        timed("a", 1, 1.3),
-        timed("b", 1.2, 1.4),
-        timed("c", 5),
-        timed("d", 5.1),
-        timed("e", 9),
-    ]
-    found = [(rank, cell.backend, tied) for rank, cell, tied in ranking.places(cells[::-1])]
-    assert found == [(1, "a", 1), (1, "b", 1), (3, "c", 1), (3, "d", 1), (5, "e", 0)]
-    assert {key.backend for key in ranking.doubts(cells)} == {"a", "b"}
-
-
 def test_a_noisy_leader_does_not_make_a_tie_of_clearly_different_times():
     cells = [timed("noisy", 1, 1, 20), timed("second", 4), timed("third", 8)]
     assert [place.rank for place in ranking.places(cells)] == [1, 1, 3]

@@ -6,6 +6,7 @@ from linbench.backends import registry
 from linbench.backends.solvers.catalog import SOLVERS
 from linbench.backends.traits import Traits
 from linbench.bench.check import built_in
+from linbench.bench.entrants import lookup
 from linbench.bench.oracle import textbook
 from linbench.bench.run.plan import make_plan
 from linbench.bench.run.settings import resolve
@@ -54,3 +55,23 @@ def test_a_stated_solver_gets_its_cells_and_the_problems_of_its_walk(newcomer, m
     problems = built_in.problems()
     ours, gds = ({p.name for p in problems if p.suits(one)} for one in (newcomer, SOLVERS["gd"]))
     assert ours == gds - {"elastic net"} < gds
+
+
+def test_all_names_every_solver():
+    assert {cell.solver for cell in cells(solvers="all")} == set(SOLVERS)
+
+
+def test_the_full_preset_tries_everything_but_not_every_combination():
+    planned = [job.cell for job in make_plan(resolve({"preset": "full"})).jobs]
+    assert {cell.backend for cell in planned} == set(lookup.names())
+    assert {cell.solver for cell in planned if cell.backend == "jax"} == set(SOLVERS)
+    assert {cell.dtype for cell in planned} == {"float64", "float32"}
+    sizes = {(cell.rows, cell.features) for cell in planned if cell.solver == "adam"}
+    assert len(sizes) < len({(cell.rows, cell.features) for cell in planned}) / 2
+    assert not any(cell.solver == "adam" and cell.dtype == "float32" for cell in planned)
+
+
+def test_the_full_preset_never_thins_what_was_named():
+    named = {"preset": "full", "solvers": "adam", "dtype": "float32", "backends": "dask"}
+    plan = make_plan(resolve(named))
+    assert len({job.dataset for job in plan.jobs}) == len(plan.settings.sizes) + 1

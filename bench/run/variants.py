@@ -1,0 +1,104 @@
+"""Data that no call has seen before, whose theta follows from that of the session's data.
+
+Flipping signs and turning the rows round is exact, and leaves every method's work as it was. Where
+one more rounding cannot matter, the values are also rescaled a little, so that no statistic stays.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from linbench.bench.oracle.reference import Reference, Target, size
+from linbench.bench.run.datasets import Arrays
+
+# Enough to spoil anything kept, and too little to upset a learning rate. Columns only shrink.
+_MOST_CHANGE = 1 / 64
+_SHARE_OF_TOLERANCE = 1 / 4
+_BLOCK_VALUES = 1 << 15
+
+
+class Leeway(NamedTuple):
+    """What may change besides the signs."""
+
+    row_order: bool = False
+    column_scales: bool = False
+    target_scale: bool = False
+    target_level: bool = False
+
+
+class Variant(NamedTuple):
+    columns: np.ndarray  # X's factors
+    target: float = 1.0  # y's factor
+    level: float = 0.0  # then added to y
+    first_row: int = 0
+
+    def theta(self, original: np.ndarray) -> np.ndarray:
+        slopes = original[1:] * self.target / self.columns
+        return np.append(original[0] * self.target + self.level, slopes)
+
+    def original(self, theta: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return np.append(theta[0] - self.level, theta[1:] * self.columns) / self.target
+
+    def write(self, data: Arrays, into: Arrays) -> None:
+        for rows, *blocks in self._blocks(*data):
+            into[0][rows], into[1][rows] = blocks
+
+    def is_in(self, data: Arrays, into: Arrays) -> bool:
+        """Whether `into` is still as `write` left it."""
+        return all(
+            np.array_equal(whole[rows], block)
+            for rows, *blocks in self._blocks(*data)
+            for whole, block in zip(into, blocks, strict=True)
+        )
+
+    def _blocks(
+        self, X: np.ndarray, y: np.ndarray
+    ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+        step, done = min(len(y), max(1, _BLOCK_VALUES // X.shape[1])), 0
+        # Broadcasting over short rows would be several times slower.
+        factors = np.tile(self.columns.astype(X.dtype), (step, 1))
+        for first, last in ((self.first_row, len(y)), (0, self.first_row)):
+            for start in range(first, last, step):
+                rows, count = slice(start, min(start + step, last)), min(step, last - start)
+                target = y[rows] * np.float64(self.target) + self.level
+                yield slice(done, done + count), X[rows] * factors[:count], target.astype(y.dtype)
+                done += count
+
+
+def leeway(answer: Reference, target: Target, dtype: str, l1: float, l2: float) -> Leeway:
+    """By the perturbation bounds of least squares, for one rounding of each value."""
+    scaling, limits = answer.scaling, np.finfo(dtype)
+    rounding = float(limits.eps) * (1 + np.abs(scaling.mean / scaling.std))
+    rounding += float(limits.smallest_subnormal) / scaling.std
+    harmless = _SHARE_OF_TOLERANCE * target.tolerance * min(1, size(target.standardised))
+    in_columns = float(rounding[:-1].max()) * answer.condition**2 <= harmless
+    in_target = bool(scaling.varies[-1]) and float(rounding[-1]) * answer.condition <= harmless
+    # A penalty is on the coefficients in the user's units.
+    column_scales = in_columns and answer.unique and not l1 and not l2
+    return Leeway(True, column_scales, in_target and not l1, in_target)
+
+
+def variants(
+    target: Target, allowed: Leeway, rows: int, dtype: str, random: np.random.Generator
+) -> Iterator[Variant]:
+    """The data as it is, and then variants without end.
+
+    Each answer is farther from the last than zero is, so starting from there gains nothing.
+    """
+    weights = target.standardised[1:] ** 2
+    last = Variant(np.ones(len(weights)))
+    while True:
+        yield last
+        signs, target_sign = random.choice([-1.0, 1.0], len(weights)), -np.sign(last.target)
+        if weights @ (signs * np.sign(last.columns)) < 0:
+            signs = -signs
+        changes = _MOST_CHANGE * random.random(len(weights) + 2)
+        columns = signs * (1 - allowed.column_scales * changes[2:])
+        last = Variant(
+            columns.astype(dtype).astype(np.float64),
+            float(target_sign * (1 - allowed.target_scale * changes[0])),
+            float(allowed.target_level * changes[1] * target.scaling.std[-1]),
+            allowed.row_order * int(random.integers(rows)),
+        )
