@@ -1,4 +1,4 @@
-"""Two sessions, cell by cell: what got slower, broke or vanished. See docs/reports.md."""
+"""Two sessions, cell by cell: what got slower, broke or vanished. See docs/comparing.md."""
 
 import math
 from collections import Counter
