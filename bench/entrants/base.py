@@ -22,6 +22,16 @@ if TYPE_CHECKING:
 class Abilities(NamedTuple):
     solvers: Sequence[str]
     dtypes: Sequence[str]
+    # The rest is about contenders.
+    iterative: bool = False  # it has the parameters `epochs` and `learning_rate`
+    needs: tuple[str, ...] = ()  # those of the two for which it has no value of its own
+    penalties: tuple[str, ...] = ()  # which of `l1` and `l2` it is given
+    sets_up: bool = False  # whether `prepare` runs a step of its own
+
+
+class Provenance(NamedTuple):
+    versions: dict[str, str]  # of the libraries that it imported
+    commit: str | None = None  # of the repository that holds it
 
 
 class Answer(NamedTuple):
@@ -109,6 +119,10 @@ class Entrant(ABC):
         """Put the data in place, and return the rest of the fit."""
         return lambda: self.fit(X, y, options)
 
+    def provenance(self) -> Provenance:
+        """Of any code of its own. Ask after a call, which may import more."""
+        return Provenance({})
+
     def reset_peak_memory(self) -> None:
         return None
 
@@ -118,16 +132,24 @@ class Entrant(ABC):
 
 def as_theta(result: Any, features: int) -> np.ndarray:
     """A function's result as a float64 vector on the host, which waits for any device."""
+    theta = as_numbers(result, features)
+    if theta.shape not in ((features + 1,), (features + 1, 1)):
+        raise _not_theta(f"the shape {theta.shape}", features)
+    return theta.ravel()
+
+
+def as_numbers(result: Any, features: int) -> np.ndarray:
+    """A float64 copy on the host, of any shape."""
     if hasattr(result, "detach"):
         result = result.detach().cpu()
-    expected = f"theta is {features + 1} numbers, the intercept first"
     try:
-        theta = np.asarray(result)
-        if theta.dtype.kind not in "fiuO" or result is None:
+        numbers = np.asarray(result)
+        if numbers.dtype.kind not in "fiuO" or result is None:
             raise TypeError
-        theta = theta.astype(np.float64)
+        return numbers.astype(np.float64)
     except (TypeError, ValueError):
-        raise NotTheta(f"returned {type(result).__name__}, but {expected}") from None
-    if theta.shape not in ((features + 1,), (features + 1, 1)):
-        raise NotTheta(f"returned the shape {theta.shape}, but {expected}")
-    return theta.ravel()
+        raise _not_theta(type(result).__name__, features) from None
+
+
+def _not_theta(what: str, features: int) -> NotTheta:
+    return NotTheta(f"returned {what}, but theta is {features + 1} numbers, the intercept first")

@@ -5,7 +5,7 @@ from time import perf_counter
 from typing import Any
 
 from linbench.bench.entrants.base import Abilities, Entrant
-from linbench.bench.run.worker import START_SECONDS, Worker
+from linbench.bench.run.worker import KEPT_OUTPUT, START_SECONDS, Worker
 
 _resident: Any  # in a worker: what its calls act on
 
@@ -32,6 +32,11 @@ class EntrantWorker:
     @property
     def printed(self) -> int:
         return sum(worker.printed for worker in self._workers)
+
+    @property
+    def output(self) -> str:
+        """The end of what it printed."""
+        return "".join(worker.output for worker in self._workers)[-KEPT_OUTPUT:]
 
     def start(self) -> None:
         """Have a live process that has imported the entrant, so that no call pays for that."""

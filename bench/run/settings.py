@@ -13,7 +13,7 @@ from types import UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
 from linbench.backends.solvers.catalog import SOLVERS
-from linbench.bench.entrants import lookup
+from linbench.bench.entrants import contenders, lookup
 from linbench.bench.sessions.machine import usable_cores
 from linbench.bench.sessions.record import DEFAULT_SOLVER, DTYPES, MODES
 from linbench.errors import InputError
@@ -213,10 +213,8 @@ def _with_paths(values: dict[str, Any], change: Any) -> dict[str, Any]:
     if values.get("data") not in (None, BUNDLED, "-"):
         values["data"] = change(values["data"])
     if "contenders" in values:
-        parts = [text.rpartition(":") for text in values["contenders"]]
-        values["contenders"] = [
-            (change(file) if file else "") + colon + function for file, colon, function in parts
-        ]
+        parts = map(contenders.split_file, values["contenders"])
+        values["contenders"] = [(change(file) if file else "") + rest for file, rest in parts]
     return values
 
 

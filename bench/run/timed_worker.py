@@ -40,7 +40,7 @@ class TimedWorker(EntrantWorker):
                 # Another backend can use the device, but this one was built without it.
                 self._start_error = Unusable(error.message)
             raise self._start_error from None
-        for wanted, offered in zip((solver, dtype), self.abilities, strict=True):
+        for wanted, offered in zip((solver, dtype), self.abilities[:2], strict=True):
             if wanted not in offered:
                 raise Unusable(f"has no {wanted}, only {', '.join(offered)}")
         if self._held != (dataset, dtype):

@@ -15,15 +15,17 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from multiprocessing.connection import Connection, Pipe
+from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import IO, Any, Self, TypeVar, cast
 
+from linbench.bench.entrants.user_code import last_place
 from linbench.errors import FitError
 
 Result = TypeVar("Result")
 
 START_SECONDS = 120.0
+KEPT_OUTPUT = 4096  # bytes
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -45,8 +47,12 @@ class WorkerError(Exception):
 class Raised(WorkerError):
     """The function raised an exception; the worker lives on."""
 
-    def __init__(self, kind: str, message: str, fit_status: str | None = None) -> None:
-        text = f"{kind}: {message}" if message else kind
+    def __init__(
+        self, kind: str, message: str, fit_status: str | None = None, place: str = ""
+    ) -> None:
+        self.place = place  # the file's name and the line, if it passed through a user's code
+        # The place comes first, as a long message may be cut short.
+        text = kind + (f" at {place}" if place else "") + (f": {message}" if message else "")
         super().__init__(f"out of memory ({text})" if "MemoryError" in kind else f"raised {text}")
         self.kind, self.message, self.fit_status = kind, message, fit_status
 
@@ -64,7 +70,7 @@ class Worker:
 
     def __init__(self, threads: int | None = None, env: Mapping[str, str] | None = None) -> None:
         limits = dict.fromkeys(_THREAD_VARIABLES, str(threads)) if threads else {}
-        self.printed = 0  # bytes written to its standard output and error
+        self._printed, self._tail, self._reading = 0, b"", threading.Lock()
         self._ready = False
         self._connection, theirs = Pipe()
         command = [sys.executable, "-P", "-u", "-c", _SERVE, str(theirs.fileno())]
@@ -82,6 +88,8 @@ class Worker:
             )
         self._pid = self._read_report()
         self._return_code: int | None = None
+        self._pipe = cast(IO[bytes], self._supervisor.stdout)
+        os.set_blocking(self._pipe.fileno(), False)
         threading.Thread(target=self._drain, daemon=True).start()
 
     def __enter__(self) -> Self:
@@ -93,6 +101,18 @@ class Worker:
     @property
     def alive(self) -> bool:
         return self._supervisor.poll() is None
+
+    @property
+    def printed(self) -> int:
+        """The bytes written to its standard output and error."""
+        self._read_output()
+        return self._printed
+
+    @property
+    def output(self) -> str:
+        """The last few KB of them."""
+        self._read_output()
+        return self._tail.decode(errors="replace")
 
     def call(self, function: Callable[..., Result], *arguments: Any, timeout: float) -> Result:
         """`function(*arguments)`, or a WorkerError. The interpreter's start is not in `timeout`."""
@@ -157,9 +177,21 @@ class Worker:
         return f"ended the interpreter with exit status {code}"
 
     def _drain(self) -> None:
-        with self._supervisor.stdout as output:
-            while chunk := os.read(output.fileno(), 1 << 16):
-                self.printed += len(chunk)
+        while wait([self._pipe]) and self._read_output():
+            pass
+        with self._reading:
+            self._pipe.close()
+
+    def _read_output(self) -> bool:
+        """Take in all that the pipe holds, and say whether more may come."""
+        with self._reading:
+            try:
+                chunk = b"" if self._pipe.closed else os.read(self._pipe.fileno(), 1 << 20)
+            except BlockingIOError:
+                return True
+            self._printed += len(chunk)
+            self._tail = (self._tail + chunk)[-KEPT_OUTPUT:]
+            return bool(chunk)
 
 
 def serve() -> None:
@@ -176,4 +208,4 @@ def serve() -> None:
         except BaseException as error:  # even sys.exit() is only this call's failure
             kind = "MemoryError" if isinstance(error, MemoryError) else type(error).__name__
             status = getattr(error.fit, "status", None) if isinstance(error, FitError) else None
-            connection.send((False, (kind, str(error), status)))
+            connection.send((False, (kind, str(error), status, last_place(error))))

@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
 
+from linbench.bench.entrants.contenders import split_file
 from linbench.bench.run import settings
 from linbench.bench.run.plan import SessionPlan
 from linbench.bench.sessions import machine, provenance, record
@@ -98,11 +99,11 @@ def begin(plan: SessionPlan, here: Machine, folder: Path) -> Session:
 def stored_settings(folder: Path, given: dict[str, Any]) -> dict[str, Any]:
     """A session's settings, provided that each of its files is found or is given again."""
     stored = settings.located(read_session(folder).settings, folder)
-    files = [("contenders", text.rpartition(":")[0]) for text in stored.get("contenders", [])]
+    files = [("contenders", split_file(text)[0]) for text in stored.get("contenders", [])]
     if stored.get("data") not in (None, settings.BUNDLED):
         files.append(("data", stored["data"]))
     for name, file in files:
-        if name not in given and not Path(file).is_file():
+        if file and name not in given and not Path(file).is_file():
             option = name.removesuffix("s")
             raise InputError(f"to resume, say where {Path(file).name} is: give --{option} again")
     return stored
