@@ -177,7 +177,7 @@ class Worker:
         return f"ended the interpreter with exit status {code}"
 
     def _drain(self) -> None:
-        while wait([self._pipe]) and self._read_output():
+        while wait([self._pipe.fileno()]) and self._read_output():
             pass
         with self._reading:
             self._pipe.close()
