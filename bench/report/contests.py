@@ -1,13 +1,13 @@
 """A session's rankings, followed from size to size."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from linbench.backends.solvers.catalog import SOLVERS
 from linbench.bench.analysis.ranking import Place, estimate_of, grouped, is_ranked, places
 from linbench.bench.report.formatting import count
-from linbench.bench.report.labels import Size, implementation, size_of
+from linbench.bench.report.labels import Role, Size, implementation, role, size_of
 from linbench.bench.sessions.record import DEFAULT_SOLVER, OWN, Cell, method_of
 
 
@@ -46,6 +46,34 @@ class Contest(NamedTuple):
         by = f" by {min(solvers)}" if len(solvers) == 1 and OWN not in solvers else ""
         return f"A whole fit{by} in {self.dtype}{accuracy}"
 
+    @property
+    def work(self) -> str:
+        """The title, for the middle of a sentence."""
+        return self.title[0].lower() + self.title[1:]
+
+    def only(self, wanted: Callable[[Cell], bool]) -> "Contest":
+        return self._replace(cells=grouped(filter(wanted, self.ranked), size_of))
+
+    def of_role(self, wanted: Role) -> "Contest":
+        return self.only(lambda cell: role(cell) == wanted)
+
+    def without(self, one: Cell) -> "Contest":
+        return self.only(lambda cell: implementation(cell) != implementation(one))
+
+    def of(self, backend: str, device: str) -> dict[Size, Cell]:
+        """One implementation's best cell at each size."""
+        return self.only(lambda cell: (cell.backend, cell.device) == (backend, device)).fastest
+
+    @property
+    def fastest(self) -> dict[Size, Cell]:
+        return {size: min(cells, key=estimate_of) for size, cells in self.cells.items()}
+
+    @property
+    def libraries(self) -> "Contest":
+        """What a user chooses among: the ordinary backends, or without them all but contenders."""
+        ordinary = self.of_role("ordinary backend")
+        return ordinary if ordinary.cells else self.only(lambda cell: cell.kind != "contender")
+
     def standings(self, size: Size) -> list[Place]:
         """Each implementation's place, by its best solver and thread count.
 
@@ -55,6 +83,10 @@ class Contest(NamedTuple):
         if len(rivals) == 1:
             rivals = grouped(self.cells[size], lambda cell: cell.solver)
         return places(min(cells, key=estimate_of) for cells in rivals.values())
+
+
+def leaders(standings: list[Place]) -> list[Place]:
+    return [place for place in standings if place.rank == 1]
 
 
 def contests(cells: Iterable[Cell]) -> list[Contest]:
@@ -70,9 +102,21 @@ def contests(cells: Iterable[Cell]) -> list[Contest]:
             for layer, alike in enumerate(sorted(by_accuracy, key=len, reverse=True)):
                 layers[alike[0].accuracy if layer else ""][size] = alike
         found += [Contest(mode, dtype, layer, accuracy) for accuracy, layer in layers.items()]
-    return sorted(
-        found, key=lambda c: (c.mode, precedence([*c.solvers, DEFAULT_SOLVER][0], c.dtype))
-    )
+
+    def order(one: Contest) -> tuple[object, ...]:
+        usual = precedence([*one.solvers, DEFAULT_SOLVER][0], one.dtype)
+        return one.mode, bool(one.accuracy), usual
+
+    return sorted(found, key=order)
+
+
+def headlines(found: list[Contest]) -> list[Contest]:
+    """Whole fits in each dtype, and one kind of epoch. The rest is left to tables and charts."""
+    fits = [contest for contest in found if contest.mode == "converge"]
+    accurate = [contest for contest in fits if not contest.ranked[0].method.loose_tol]
+    epochs = [contest for contest in found if contest.mode == "epochs"]
+    contested = [one for one in epochs if len(set(map(implementation, one.ranked))) > 1]
+    return (accurate or fits) + (contested if fits else contested or epochs)[:1]
 
 
 def _work(cell: Cell) -> tuple[str, str, str]:

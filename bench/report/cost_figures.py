@@ -21,27 +21,33 @@ def _at_largest(entries: list[Entry]) -> list[Entry]:
 
 def costs(view: View, painter: Painter) -> Iterator[Figure]:
     fits, fixed = view.timed("converge"), view.timed("epochs")
-    kin = grouped(fits + fixed, lambda entry: entry.name)
+    starts = {
+        name: payback.start_up([entry.cell for entry in own], own[0].session.cells)
+        for name, own in grouped(fits or fixed, lambda entry: entry.name).items()
+    }
     transfers = {(e.name, e.size): e.cell.transfer_seconds or 0.0 for e in fixed}
     by_size = grouped(fits or fixed, lambda entry: entry.size)
     for size in sorted({min(by_size), max(by_size)} if by_size else ()):
         costs = []
         for entry in by_size[size]:
-            importing, compiling = payback.start_up([e.cell for e in kin[entry.name]])
+            importing, compiling = starts[entry.name]
             solving, moving = estimate_of(entry.cell).seconds, transfers.get((entry.name, size), 0)
             if fits:  # a whole fit's time includes the transfer
                 moving = min(moving, solving)
                 solving -= moving
             costs.append((entry, (importing, moving, compiling, solving)))
         rows = [
-            row(entry, duration(sum(parts)) if part == _PARTS[-1] else "", part=part)
+            row(entry, _split(entry, starts[entry.name]), part=part)
             | {"start": sum(parts[:at]), "x": sum(parts[: at + 1]), "time": duration(parts[at])}
             for entry, parts in sorted(costs, key=lambda cost: sum(cost[1]))
             for at, part in enumerate(_PARTS)
         ]
-        yield Figure(
-            f"From a new process to the first answer at {size}", stacks(rows, _PARTS, "seconds")
-        )
+        title = f"From a new process to the first answer at {size}"
+        yield Figure(title, stacks(rows, _PARTS, "seconds"), "The start, plus one warm call.")
+
+
+def _split(entry: Entry, start: payback.StartUp) -> str:
+    return f"{duration(sum(start))} + {duration(estimate_of(entry.cell).seconds)}"
 
 
 def memory_used(view: View, painter: Painter) -> Iterator[Figure]:

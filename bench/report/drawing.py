@@ -6,22 +6,36 @@ from itertools import cycle, pairwise
 from typing import Any, NamedTuple
 
 from linbench.bench.report.formatting import duration, rounded
+from linbench.bench.report.labels import implementation
 from linbench.bench.report.overlay import Entry
-from linbench.model.plots.saving import PALETTE
+from linbench.model.plots.saving import GREYS, INK, PALETTE
 
 Row = dict[str, Any]
 Spec = dict[str, Any]  # part of a Vega-Lite specification
 
-_BACKENDS = ("numba", "torch", "jax", "numpy", "triton", "dask", "python")
 _SHAPES = ("circle", "square", "triangle-up", "diamond", "triangle-down", "cross", "triangle-left")
+_STAR = "M0,-1.2L.3,-.4L1.15,-.37L.48,.16L.7,.97L0,.5L-.7,.97L-.48,.16L-1.15,-.37L-.3,-.4Z"
+_BACKENDS = {
+    "numba": (PALETTE[0], "circle"),
+    "torch": (PALETTE[1], "square"),
+    "jax": (PALETTE[2], "triangle-up"),
+    "numpy": (PALETTE[3], "diamond"),
+    "triton": (PALETTE[4], "triangle-down"),
+    "dask": (PALETTE[5], "cross"),
+    "python": (PALETTE[6], "triangle-left"),
+    "numba-loops": (PALETTE[13], "triangle-right"),
+    "torch-compile": (PALETTE[12], _STAR),
+}
 _DASHES = ([1, 0], [5, 3], [2, 2], [8, 3, 2, 3], [12, 4], [1, 5])
-_PART_COLOURS = ("#d5d9de", "#9aa4af", "#5b6672", "#1c2128")
 _POINT = {"type": "point", "filled": True, "size": 70, "opacity": 1}
+_BAR = {"type": "bar", "height": 11}
 _RULE = {"type": "rule", "strokeWidth": 2}
 _PICK = {"name": "pick", "select": {"type": "point", "fields": ["backend"]}, "bind": "legend"}
 _DIM_UNPICKED = {"condition": {"param": "pick", "value": 1}, "value": 0.12}
 _TOOLTIP = [{"field": field, "type": "nominal"} for field in ("name", "size", "value")]
-_TEXT = {"type": "text", "fontSize": 12, "color": "#1c2128"}
+_TEXT = {"type": "text", "fontSize": 12, "color": INK, "baseline": "bottom", "dy": -8}
+_LONGEST_NAME = 32  # characters of a label, which leaves a phone room for a value
+_LEGEND_WIDTH = 250
 
 
 class Axis(NamedTuple):
@@ -83,10 +97,19 @@ def row(entry: Entry, value: str, **numbers: Any) -> Row:
         "backend": _key(entry.cell.backend),
         "place": _key(" · ".join(filter(None, [entry.origin, device]))),
         "name": _key(entry.name),
+        "label": " · ".join(filter(None, [_short(implementation(entry.cell)), entry.origin])),
+        "session": _key(entry.origin),
+        "kind": entry.cell.kind,
         "size": str(entry.size),
         "value": value,
         **numbers,
     }
+
+
+def _short(name: str) -> str:
+    """Functions' names tend to differ at their ends, so a long one loses its middle."""
+    half = _LONGEST_NAME // 2
+    return name if len(name) <= _LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}"
 
 
 def _key(name: str) -> str:
@@ -95,17 +118,17 @@ def _key(name: str) -> str:
 
 
 class Painter:
-    """Draws charts in which a backend keeps its colour and shape, and a session its dashes."""
+    """Draws charts in which a backend keeps its colour and shape, and a session its dashes
+    and its shade.
+    """
 
     def __init__(self, entries: Iterable[Entry]) -> None:
         entries = [entry for entry in entries if entry.cell.status in ("ok", "wrong")]
-        present = list(dict.fromkeys(entry.cell.backend for entry in entries))
-        styles = zip(PALETTE, _SHAPES, strict=False)
-        self.styles = {n: s for n, s in zip(_BACKENDS, styles, strict=True) if n in present}
-        taken = dict(self.styles.values())
-        spare = [
-            c for c in (*PALETTE[len(_BACKENDS) :], *PALETTE[: len(_BACKENDS)]) if c not in taken
-        ]
+        yours_first = sorted(entries, key=lambda entry: entry.cell.kind != "contender")
+        present = list(dict.fromkeys(entry.cell.backend for entry in yours_first))
+        self.styles = {name: style for name, style in _BACKENDS.items() if name in present}
+        taken, owned = dict(self.styles.values()), dict(_BACKENDS.values())
+        spare = sorted((c for c in PALETTE if c not in taken), key=owned.__contains__)
         others = [name for name in present if name not in self.styles]
         # A backend's colour is its own. Any other that comes round again has a new shape.
         for index, name in enumerate(others):
@@ -113,6 +136,15 @@ class Painter:
             self.styles[name] = spare[colour], _SHAPES[(1 + colour + lap) % len(_SHAPES)]
         places = dict.fromkeys(row(entry, "")["place"] for entry in entries)
         self._dashes = dict(zip(places, cycle(_DASHES)))
+        origins = list(dict.fromkeys(_key(entry.origin) for entry in entries))
+        steps = max(1, len(origins) - 1)
+        self._shades = {origin: 1 - 0.75 * at / steps for at, origin in enumerate(origins)}
+
+    def _filling(self, rows: list[Row]) -> Spec:
+        """A backend's colour, paler inside for each later session."""
+        colour = self._style(rows, 0, legend=None)
+        shade = _category("session", rows, self._shades, legend=None) | {"type": "ordinal"}
+        return {"fill": colour, "stroke": colour, "fillOpacity": shade}
 
     def _style(self, rows: list[Row], which: int, **options: Any) -> Spec:
         styles = {_key(name): style[which] for name, style in self.styles.items()}
@@ -149,33 +181,34 @@ class Painter:
     def dots(self, rows: list[Row], x: Axis) -> Spec:
         """A labelled point for each name on a log axis, with a bar from `low` to `high`."""
         values = [row[key] for row in rows for key in ("low", "high")]
-        at = {"y": _names(rows), "color": self._style(rows, 0, legend=None)}
+        y, colour = _names(rows), self._style(rows, 0, legend=None)
+        low = _number("low", **x.options(values, 4))
+        at = {"x": _number("x", title=x.title), "y": y, "shape": self._style(rows, 1, legend=None)}
         layers = [
-            _layer(_RULE, **at, x=_number("low", **x.options(values, 4)), x2={"field": "high"}),
-            _layer(_POINT, **at, x=_number("x", title=x.title), tooltip=_TOOLTIP),
+            _layer(_RULE, x=low, x2={"field": "high"}, y=y, stroke=colour),
+            _layer(_POINT, **at, **self._filling(rows), tooltip=_TOOLTIP),
         ]
-        return _labelled(layers, rows, _number("high", title=x.title))
+        return _labelled(layers, rows)
 
     def bars(self, rows: list[Row], title: str, end: float = 0.0) -> Spec:
         """A labelled bar for each name, from zero to `x`, on an axis that reaches `end`."""
         scale = {"domain": [0, max(end, *(row["x"] for row in rows)) or 1]}
-        x = _number("x", title=title, scale=scale, axis={"tickCount": 4})
-        colour = self._style(rows, 0, legend=None)
-        bars = _layer({"type": "bar"}, x=x, y=_names(rows), color=colour, tooltip=_TOOLTIP)
-        return _labelled([bars], rows, x)
+        x = _number("x", title=title, scale=scale, axis={"tickCount": 4, "grid": False})
+        bars = _layer(_BAR, x=x, y=_names(rows), **self._filling(rows), tooltip=_TOOLTIP)
+        return _labelled([bars], rows)
 
 
 def stacks(rows: list[Row], parts: Sequence[str], title: str) -> Spec:
     """Bars from `start` to `x` in a grey for each `part`, since colours stand for backends."""
     bars = _layer(
-        {"type": "bar"},
-        x=_number("start", title=title, axis={"tickCount": 4, "format": "~f"}),
+        _BAR,
+        x=_number("start", title=title, axis={"tickCount": 4, "format": "~f", "grid": False}),
         x2={"field": "x"},
         y=_names(rows),
-        color=_category("part", rows, dict(zip(parts, _PART_COLOURS, strict=True))),
+        color=_category("part", rows, dict(zip(parts, GREYS, strict=True))),
         tooltip=[_text("name"), _text("part"), _text("time")],
     )
-    return _labelled([bars], rows, _number("x", title=title))
+    return _labelled([bars], rows)
 
 
 def _layer(mark: Spec, only: str = "", /, **encoding: Any) -> Spec:
@@ -194,21 +227,34 @@ def _category(field: str, rows: list[Row], styles: Spec, **options: Any) -> Spec
     """A channel that gives each value its style, with a legend that fits on a phone."""
     used = {row[field] for row in rows}
     names = [name for name in styles if name in used]
-    label = min(6 * max(map(len, names)), 240)
-    one_line = sum(6 * len(name) + 16 for name in names) <= 270
-    columns = len(names) if one_line else 270 // (label + 16)
-    legend = {"labelLimit": 240, "columns": columns, "symbolOpacity": 1}
+    widths = [7 * min(len(name), _LONGEST_NAME) + 24 for name in names]
+    columns = len(names) if sum(widths) <= _LEGEND_WIDTH else _LEGEND_WIDTH // max(widths)
+    legend = {"labelLimit": _LEGEND_WIDTH - 20, "columns": columns, "symbolOpacity": 1}
     scale = {"domain": names, "range": [styles[name] for name in names]}
     return _text(field, title=None, scale=scale, **{"legend": legend} | options)
 
 
 def _names(rows: list[Row]) -> Spec:
-    names = list(dict.fromkeys(row["name"] for row in rows))
-    axis = {"title": None, "ticks": False, "labelLimit": 130, "labelPadding": 6}
-    return _text("name", scale={"domain": names, "paddingInner": 0.25}, axis=axis)
+    """In the rows' order, but with an implementation's sessions side by side."""
+    order = list(dict.fromkeys(row["backend"] for row in rows))
+    together = sorted(rows, key=lambda row: (order.index(row["backend"]), row["session"]))
+    names = list(dict.fromkeys(row["name"] for row in together))
+    return _text("name", scale={"domain": names, "type": "point", "padding": 0.6}, axis=None)
 
 
-def _labelled(layers: list[Spec], rows: list[Row], end: Spec) -> Spec:
-    labels = _layer(_TEXT | {"align": "left", "dx": 7}, x=end, y=_names(rows), text=_text("value"))
-    height = 24 * len({row["name"] for row in rows})
-    return {"data": {"values": rows}, "layer": [*layers, labels], "height": height}
+def _labelled(layers: list[Spec], rows: list[Row]) -> Spec:
+    """Names and values go above their marks, where a narrow screen cuts neither off."""
+    once = list({row["name"]: row for row in rows}.values())
+    # A value that would run into its name gets a line of its own.
+    crowded = any(len(row["label"]) + len(row["value"]) > 46 for row in once)
+    y = _names(rows)
+    name = _TEXT | {"align": "left"} | ({"dy": -22} if crowded else {})
+    texts = [
+        _layer(name, x={"value": 0}, y=y, text=_text("label")),
+        _layer(_TEXT | {"align": "right"}, x={"value": "width"}, y=y, text=_text("value")),
+    ]
+    return {
+        "data": {"values": rows},
+        "layer": [*layers, *(text | {"data": {"values": once}} for text in texts)],
+        "height": (46 if crowded else 32) * len(once) + 8,
+    }

@@ -46,11 +46,13 @@ def _csv(sessions: list[Session]) -> str:
     output = io.StringIO()
     # Quoted text stays one cell in a spreadsheet that also splits on semicolons.
     writer = csv.writer(output, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    writer.writerow(["session", *names, "rank"])
+    writer.writerow(["session", *names, "rank", "sharing"])
     for session in sessions:
-        ranks = {p.cell.key: p.rank for found in rank(session.cells).values() for p in found}
+        places = (place for found in rank(session.cells).values() for place in found)
+        ranks = {place.cell.key: (place.rank, place.sharing) for place in places}
         for cell in session.cells:
-            values = [session.name, *(getattr(cell, name) for name in names), ranks.get(cell.key)]
+            values = [session.name, *(getattr(cell, name) for name in names)]
+            values += ranks.get(cell.key, (None, None))
             writer.writerow(map(_inert, values))
     return output.getvalue()
 
@@ -87,7 +89,8 @@ def _benchmark(entry: Entry) -> dict[str, Any]:
     params = {k: one_line(v) if isinstance(v, str) else v for k, v in cell.key._asdict().items()}
     group = one_line(" ".join(filter(None, map(str, group_of(cell)))))
     workers = f"-{cell.workers}w" if cell.workers else ""
-    label = one_line(f"{entry.name}-{cell.solver}-{cell.threads}t{workers}")
+    name = entry._replace(origin=entry.origin and entry.session.name).name
+    label = one_line(f"{name}-{cell.solver}-{cell.threads}t{workers}")
     param = f"{label}-{params['dataset']}-{cell.rows}x{cell.features}-{cell.dtype}"
     return {
         "group": group,

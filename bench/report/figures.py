@@ -6,20 +6,39 @@ from linbench.bench.analysis.ranking import group_of, grouped, is_ranked
 from linbench.bench.report import payback
 from linbench.bench.report.contests import sweeps
 from linbench.bench.report.drawing import Axis, Painter, Row, row
-from linbench.bench.report.formatting import digits, duration, listing, times
-from linbench.bench.report.labels import MODES, Size, parallelism
+from linbench.bench.report.duels import lead
+from linbench.bench.report.formatting import digits, duration, factor, interval, listing
+from linbench.bench.report.labels import MODES, Names, Size, parallelism
 from linbench.bench.report.overlay import Entry, View
+from linbench.bench.sessions.record import Mode
 from linbench.model.plots.saving import Figure
 
 _BASELINES = {"python": "pure Python", "numpy": "numpy"}
 _TIME = {"converge": Axis("time to fit", "seconds"), "epochs": Axis("time per epoch", "seconds")}
+_MOST_LINES = 10
 
 
-def _point(entry: Entry, axis: str, **numbers: float) -> Row:
+def _point(entry: Entry, name: Names, axis: str, **numbers: float) -> Row:
     seconds, low, high = entry.timing
-    text = f"{duration(seconds)} ({duration(low)} to {duration(high)})"
-    text = text if axis == "y" else duration(seconds)
+    text = ", ".join(
+        filter(None, [f"{duration(seconds)} ({interval(entry.timing)})", name.details(entry.cell)])
+    )
     return row(entry, text, **{axis: seconds}, low=low, high=high, **numbers)
+
+
+def _panels(title: str, rows: list[Row]) -> dict[str, list[Row]]:
+    """Too many lines for one chart are split in two, with the user's own in both."""
+    kinds = {row["kind"] for row in rows}
+    if len({row["backend"] for row in rows}) <= _MOST_LINES or not kinds >= {"backend", "peer"}:
+        return {title: rows}
+    return {
+        f"{title}: backends": [row for row in rows if row["kind"] != "peer"],
+        f"{title}: ready-made solvers": [row for row in rows if row["kind"] != "backend"],
+    }
+
+
+def _work(mode: Mode, entries: list[Entry]) -> str:
+    return MODES[mode] if mode == "converge" else f"{MODES[mode]} of {entries[0].cell.solver}"
 
 
 def agreement(view: View, painter: Painter) -> Iterator[Figure]:
@@ -42,54 +61,62 @@ def agreement(view: View, painter: Painter) -> Iterator[Figure]:
 def time_taken(view: View, painter: Painter) -> Iterator[Figure]:
     timed = {mode: view.timed(mode) for mode in MODES}
     sizes = sorted({entry.size for entries in timed.values() for entry in entries})
-    lines = sweeps(sizes)
+    lines, name = sweeps(sizes), Names(entry.cell for entry in view.entries)
+    chosen = any(any(name.counts(entry.cell)) for entry in view.entries)
+    best = " Each is at its fastest thread or worker count." if chosen else ""
     for sweep in lines:
         for mode, entries in timed.items():
             on_line = [entry for entry in entries if entry.size in sweep.sizes]
-            if rows := [_point(e, "y", x=getattr(e.size, sweep.axis)) for e in on_line]:
-                chart = painter.lines(rows, Axis(sweep.axis, "count"), _TIME[mode])
-                title = f"Time against {sweep.axis}, {MODES[mode]}"
-                yield Figure(title, chart, f"With {sweep.fixed}. Lower is faster.")
+            if points := [_point(e, name, "y", x=getattr(e.size, sweep.axis)) for e in on_line]:
+                title = f"Time against {sweep.axis}, {_work(mode, entries)}"
+                for caption, rows in _panels(title, points).items():
+                    chart = painter.lines(rows, Axis(sweep.axis, "count"), _TIME[mode])
+                    yield Figure(caption, chart, f"With {sweep.fixed}. Lower is faster.{best}")
     for size in (size for size in sizes if not any(size in line.sizes for line in lines)):
         for mode, entries in timed.items():
             at_size = sorted((e for e in entries if e.size == size), key=lambda e: e.timing)
-            if rows := [_point(entry, "x") for entry in at_size]:
-                yield Figure(f"Time at {size}, {MODES[mode]}", painter.dots(rows, _TIME[mode]))
+            if rows := [_point(entry, name, "x") for entry in at_size]:
+                title = f"Time at {size}, {_work(mode, entries)}"
+                yield Figure(title, painter.dots(rows, _TIME[mode]), f"Left is faster.{best}")
 
 
 def _gain(entry: Entry, base: Entry, axis: str, **numbers: float) -> Row:
-    ours, theirs = entry.timing, base.timing
-    gain = theirs.seconds / ours.seconds
-    low, high = (1, 1) if entry is base else (theirs.low / ours.high, theirs.high / ours.low)
-    return row(entry, times(gain), **{axis: gain}, low=low, high=high, **numbers)
+    if entry.cell is base.cell:
+        return row(entry, "1×", **{axis: 1}, low=1, high=1, **numbers)
+    gain = lead(entry.cell, base.cell)
+    # The interval of a single process can be so wide that it would press every line flat.
+    low, high = max(gain.low, gain.value / 10), min(gain.high, gain.value * 10)
+    return row(entry, factor(gain), **{axis: gain.value}, low=low, high=high, **numbers)
 
 
 def speed_up(view: View, painter: Painter) -> Iterator[Figure]:
     for baseline, name in _BASELINES.items():
         axis = Axis(f"speed-up over {baseline}", "times")
         for mode in MODES:
-            alike = grouped(view.timed(mode), lambda e: (e.origin, group_of(e.cell))).values()
+            timed = view.timed(mode)
             pairs = [
                 (entry, base)
-                for entries in alike
+                for entries in grouped(timed, lambda e: (e.origin, group_of(e.cell))).values()
                 for base in entries
                 if base.cell.backend == baseline
                 for entry in entries
                 # Pure Python's line would press all the others flat.
                 if entry is base or not entry.cell.traits.interpreted
             ]
-            sizes = {entry.size for entry, base in pairs if entry is not base}
-            title = f"Speed-up over {name}, {MODES[mode]}"
+            if not (sizes := {entry.size for entry, base in pairs if entry is not base}):
+                continue
+            title = f"Speed-up over {name}, {_work(mode, timed)}"
             if lines := sweeps(sizes):
                 along, on_line = lines[0]
-                rows = [
+                gains = [
                     _gain(entry, base, "y", x=getattr(entry.size, along))
                     for entry, base in pairs
                     if entry.size in on_line
                 ]
-                chart = painter.lines(rows, Axis(along, "count"), axis)
-                yield Figure(title, chart, f"With {lines[0].fixed}. Higher is faster.")
-            elif sizes:
+                for caption, rows in _panels(title, gains).items():
+                    chart = painter.lines(rows, Axis(along, "count"), axis)
+                    yield Figure(caption, chart, f"With {lines[0].fixed}. Higher is faster.")
+            else:
                 rows = [_gain(e, base, "x") for e, base in pairs if e.size == max(sizes)]
                 rows.sort(key=lambda row: -row["x"])
                 yield Figure(title, painter.dots(rows, axis), f"At {max(sizes)}.")
@@ -121,8 +148,9 @@ def _error_figure(title: str, size: Size, rows: list[Row], painter: Painter) -> 
 def error(view: View, painter: Painter) -> Iterator[Figure]:
     if entries := view.timed("converge"):
         size, at_size = _busiest(entries)
-        rows = [point for entry in at_size for point in _descent(entry)]
-        yield _error_figure(f"Error against time, {view.title}", size, rows, painter)
+        points = [point for entry in at_size for point in _descent(entry)]
+        for title, rows in _panels(f"Error against time, {view.title}", points).items():
+            yield _error_figure(title, size, rows, painter)
 
 
 def solver_race(views: list[View], painter: Painter) -> list[Figure]:

@@ -1,10 +1,14 @@
 """Numbers and lists as a report writes them."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import partial
 
+from linbench.bench.analysis.pairing import SAME_WITHIN, Ratio
+from linbench.bench.analysis.ranking import Estimate, estimate_of, is_ranked
 from linbench.bench.sessions.record import Cell
+
+SAME = f"the same, to within {SAME_WITHIN - 1:.0%}"
 
 
 def rounded(value: float, figures: int = 3) -> str:
@@ -23,25 +27,46 @@ duration = partial(_in_units, units={"s": 1, "ms": 1e-3, "µs": 1e-6, "ns": 1e-9
 memory = partial(_in_units, units={"GB": 1e9, "MB": 1e6, "kB": 1e3})
 
 
-def times(ratio: float) -> str:
-    return f"{ratio:.2f}×" if ratio < 1.1 else f"{rounded(ratio, 2)}×"
+def factor(ratio: Ratio) -> str:
+    """A ratio, and its interval rounded outwards."""
+    value, low, high = ratio
+    decimals = max(0, 2 - math.floor(math.log10(5 * max(low, value / 3))))
+    outwards = 0.499 / 10**decimals
+    value_text, low_text, high_text = (
+        f"{number:,.{decimals}f}" for number in (value, max(0, low - outwards), high + outwards)
+    )
+    return f"{value_text}× ({low_text}–{high_text})"
+
+
+def interval(estimate: Estimate) -> str:
+    """A time's interval, with the unit once if both ends have it."""
+    low, high = duration(estimate.low), duration(estimate.high)
+    return f"{low.removesuffix(high[high.index(' ') :])}–{high}"
 
 
 def count(number: float, noun: str) -> str:
     return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"
 
 
-def listing(items: Iterable[object], most: int = 6) -> str:
+def listing(items: Iterable[object], most: int = 6, last: str = "and") -> str:
     """The items as in a sentence, without repeats, and cut short after `most`."""
     names = list(dict.fromkeys(map(str, items)))
     if len(names) > most:
         names[most - 1 :] = [f"{len(names) - most + 1} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    return f" {last} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
-def span(texts: Sequence[str]) -> str:
-    """From the first value to the last."""
-    return " to ".join(dict.fromkeys([texts[0], texts[-1]]))
+def timing(cell: Cell) -> Estimate:
+    """The time of a whole fit, or of one epoch, so that sizes and sessions compare."""
+    epochs = cell.epochs if cell.mode == "epochs" else 1
+    return Estimate(*(seconds / (epochs or 1) for seconds in estimate_of(cell)))
+
+
+def time_or_status(cell: Cell) -> str:
+    """A ranked cell's time, and any other's status."""
+    if is_ranked(cell):
+        return duration(timing(cell).seconds)
+    return "too fast" if cell.status == "ok" else cell.status
 
 
 def digits(cell: Cell) -> float:

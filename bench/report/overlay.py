@@ -6,10 +6,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from linbench.backends.solvers.catalog import DIRECT
-from linbench.bench.analysis.ranking import Estimate, estimate_of, grouped, is_ranked
+from linbench.bench.analysis.ranking import Estimate, grouped, is_ranked
 from linbench.bench.report.contests import precedence
-from linbench.bench.report.labels import Size, implementation, parallelism, size_of
+from linbench.bench.report.formatting import timing
+from linbench.bench.report.labels import Size, implementation, size_of
 from linbench.bench.sessions.record import OWN, Cell, Session, method_of, read_session
+
+FASTEST = "fastest solvers"  # the view of the verdict, in which each enters with its best
+_LONGEST_TAG = 10
 
 
 def read_sessions(folders: Iterable[Path]) -> list[Session]:
@@ -22,10 +26,26 @@ def read_sessions(folders: Iterable[Path]) -> list[Session]:
     return sessions
 
 
+def tags(sessions: list[Session]) -> list[str]:
+    """What charts call the sessions of an overlay: their names if short, and otherwise letters."""
+    if len(sessions) == 1:
+        return [""]
+    names = [session.name for session in sessions]
+    if max(map(len, names), default=0) <= _LONGEST_TAG:
+        return names
+    return [chr(ord("A") + at % 26) + str(at // 26 or "") for at in range(len(names))]
+
+
+def key(sessions: list[Session]) -> list[str]:
+    """Which session each letter stands for."""
+    tagged = zip(tags(sessions), sessions, strict=True)
+    return [f"{tag}: {session.name}" for tag, session in tagged if tag not in ("", session.name)]
+
+
 class Entry(NamedTuple):
     cell: Cell
     session: Session
-    origin: str  # the session's name in an overlay, and otherwise empty
+    origin: str  # the session's tag in an overlay, and otherwise empty
 
     @property
     def name(self) -> str:
@@ -37,21 +57,19 @@ class Entry(NamedTuple):
 
     @property
     def timing(self) -> Estimate:
-        """The time of a whole fit, or of one epoch, so that sizes and sessions compare."""
-        epochs = self.cell.epochs if self.cell.mode == "epochs" else 1
-        return Estimate(*(seconds / (epochs or 1) for seconds in estimate_of(self.cell)))
+        return timing(self.cell)
 
 
 def entries_of(sessions: list[Session]) -> list[Entry]:
     return [
-        Entry(cell, session, session.name if len(sessions) > 1 else "")
-        for session in sessions
+        Entry(cell, session, tag)
+        for session, tag in zip(sessions, tags(sessions), strict=True)
         for cell in session.cells
     ]
 
 
 class View(NamedTuple):
-    """One solver in one dtype. Peers and contenders appear beside the solver most like theirs."""
+    """One solver in one dtype. Contenders are in each, and peers beside the most like theirs."""
 
     solver: str
     dtype: str
@@ -61,34 +79,35 @@ class View(NamedTuple):
     def title(self) -> str:
         return self.dtype if self.solver == OWN else f"{self.solver}, {self.dtype}"
 
-    @property
-    def widest(self) -> list[Entry]:
-        """Each implementation's cells on the most threads and workers that it was given."""
-        most = {
-            name: max(map(_parallelism, found))
-            for name, found in grouped(self.entries, lambda entry: entry.name).items()
-        }
-        return [entry for entry in self.entries if _parallelism(entry) == most[entry.name]]
-
     def timed(self, mode: str) -> list[Entry]:
-        return [e for e in self.widest if is_ranked(e.cell) and e.cell.mode == mode]
-
-
-def _parallelism(entry: Entry) -> tuple[int, ...]:
-    return tuple(parallelism(entry.cell).values())
+        """Each implementation's best cell at each size, which is the one the verdict speaks of."""
+        ranked = [e for e in self.entries if is_ranked(e.cell) and e.cell.mode == mode]
+        peers = Counter((e.origin, e.size, e.cell.accuracy) for e in ranked)
+        return [
+            min(own, key=lambda e: (-peers[e.origin, e.size, e.cell.accuracy], e.timing))
+            for own in grouped(ranked, lambda entry: (entry.name, entry.size)).values()
+        ]
 
 
 def views(sessions: list[Session]) -> list[View]:
+    """The first is the one that the verdict is about."""
     ran = (entry for entry in entries_of(sessions) if entry.cell.status != "skipped")
-    found = []
-    for dtype, entries in grouped(ran, lambda entry: entry.cell.dtype).items():
-        by_solver = grouped(entries, lambda entry: entry.cell.solver)
-        if hosts := [one for one in by_solver if one != OWN and not method_of(one).loose_tol]:
-            host = min(hosts, key=lambda one: (one != DIRECT.name, precedence(one, dtype)))
-            by_solver[host] += by_solver.pop(OWN, [])
-        found += [View(solver, dtype, members) for solver, members in by_solver.items()]
-    found.sort(key=lambda view: precedence(view.solver, view.dtype))
-    # The report opens where the contenders and peers are.
-    opening = (view for view in found if any(e.cell.solver == OWN for e in view.entries))
-    first = next(opening, None)
-    return sorted(found, key=lambda view: view is not first)
+    by_dtype = grouped(ran, lambda entry: entry.cell.dtype)
+    dtypes = sorted(by_dtype, key=lambda dtype: precedence(OWN, dtype))
+    return [view for dtype in dtypes for view in _views_of(dtype, by_dtype[dtype])]
+
+
+def _views_of(dtype: str, entries: list[Entry]) -> list[View]:
+    by_solver = grouped(entries, lambda entry: entry.cell.solver)
+    solvers = sorted(by_solver, key=lambda solver: precedence(solver, dtype))
+    hosts = [one for one in solvers if one != OWN and not method_of(one).loose_tol]
+    own = by_solver.pop(OWN, []) if hosts else []
+    for host in hosts:
+        likest = host == (DIRECT.name if DIRECT.name in hosts else hosts[0])
+        by_solver[host] += [entry for entry in own if likest or entry.cell.kind == "contender"]
+    found = [View(solver, dtype, by_solver[solver]) for solver in solvers if solver in by_solver]
+    if len(hosts) < 2:
+        return sorted(found, key=lambda view: bool(method_of(view.solver).loose_tol))
+    fits = [e for e in entries if e.cell.mode == "converge" and not e.cell.method.loose_tol]
+    epochs = ([e for e in by_solver[one] if e.cell.mode == "epochs"] for one in hosts)
+    return [View(FASTEST, dtype, fits + next(filter(None, epochs), [])), *found] if fits else found

@@ -6,9 +6,10 @@ from markupsafe import Markup
 from linbench.bench.report import tables
 from linbench.bench.report.drawing import Painter
 from linbench.bench.report.figures import solver_race
-from linbench.bench.report.overlay import View, entries_of, views
+from linbench.bench.report.overlay import FASTEST, View, entries_of, key, views
 from linbench.bench.report.sections import SECTIONS
-from linbench.bench.report.verdict import CAUTION, findings
+from linbench.bench.report.verdict import CAUTION, findings, further_findings
+from linbench.bench.report.winners import winners
 from linbench.bench.sessions.record import Session
 from linbench.errors import InputError
 from linbench.model.plots import saving as charts
@@ -19,7 +20,8 @@ TITLE = "linbench report"
 def figures(view: View, every: list[View], painter: Painter) -> dict[str, list[charts.Figure]]:
     """One view's figures, by the name of their section."""
     found = {section.name: list(section.draw(view, painter)) for section in SECTIONS}
-    found["error"] += solver_race([other for other in every if other.dtype == view.dtype], painter)
+    solvers = [one for one in every if one.dtype == view.dtype and one.solver != FASTEST]
+    found["error"] += solver_race(solvers, painter)
     return found
 
 
@@ -31,6 +33,7 @@ def html(sessions: list[Session]) -> bytes:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.tests["noted"] = lambda value: isinstance(value, tables.Value)
     environment.tests["best"] = lambda value: isinstance(value, tables.Best)
     painter, every = Painter(entries_of(sessions)), views(sessions)
     drawn = [figures(view, every, painter) for view in every]
@@ -39,7 +42,10 @@ def html(sessions: list[Session]) -> bytes:
         views=every,
         sections=[section for section in SECTIONS if any(found[section.name] for found in drawn)],
         drawn=drawn,
+        key=key(sessions),
         findings=findings,
+        further_findings=further_findings,
+        winners=winners,
         caution=CAUTION,
         tables=tables,
         grid=charts.grid,
@@ -57,6 +63,6 @@ def picture(sessions: list[Session], suffix: str, **selection: str | None) -> by
         if solver in (None, view.solver) and dtype in (None, view.dtype):
             found = figures(view, every, Painter(entries_of(sessions)))
             if sheet := [one for name in names if section in (None, name) for one in found[name]]:
-                return charts.image(sheet, suffix, f"{TITLE}: {view.title}")
+                return charts.image(sheet, suffix, f"{TITLE}: {view.title}", key(sessions))
     measured = "; ".join(view.title for view in every) or "nothing"
     raise InputError(f"there are no such results to draw. Measured: {measured}")

@@ -29,19 +29,21 @@ SECTIONS = (
         "Time",
         "A whole fit runs from plain arrays to a converged theta. Fixed epochs are the same steps "
         "for everyone, on data already in place. Marks are medians of warm calls, and the bars "
-        "through them 95% intervals. Click a name in a legend to pick out its line.",
+        "through them 95% intervals; the tables below hold the figures. Click a name in a legend "
+        "to pick out its line.",
         figures.time_taken,
     ),
     Section(
         "speed-up",
         "Speed-up",
-        "The baseline's time over each implementation's, at the sizes where both were ranked.",
+        "The baseline's time over each implementation's, compared round by round, at the sizes "
+        "where both were ranked. A bar through a mark is the ratio's interval.",
         figures.speed_up,
     ),
     Section(
         "scaling",
         "Threads and workers",
-        "The other charts show each implementation at its highest count.",
+        "The other charts show each implementation at its fastest count, as the verdict does.",
         figures.scaling,
     ),
     Section(

@@ -4,17 +4,39 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from linbench.bench.analysis.ranking import estimate_of, grouped, is_ranked, rank
-from linbench.bench.report.contests import contests
-from linbench.bench.report.formatting import duration, listing, memory, rounded
-from linbench.bench.report.labels import MODES, Names, size_of
-from linbench.bench.report.overlay import Entry, View, entries_of
-from linbench.bench.report.verdict import headline_contests, leaders
+from linbench.bench.analysis.ranking import grouped, is_ranked, rank
+from linbench.bench.report.formatting import interval, listing, memory, rounded, time_or_status
+from linbench.bench.report.labels import (
+    MODES,
+    Names,
+    rank_legend,
+    rank_text,
+    role,
+    size_of,
+    written,
+)
+from linbench.bench.report.overlay import FASTEST, Entry, View, entries_of
 from linbench.bench.sessions.record import FLAGS, OWN, Cell, Device, Session
 
+TIMINGS_LEGEND = (
+    "Each time has its 95% interval and its rank. Shared ranks: "
+    f"{'; '.join(rank_legend('=?'))}. A dash is a cell that was not ranked or not measured."
+)
 
-class Best(str):
-    """A value that wins or shares its column."""
+
+class Value(str):
+    """A table's value, with its rank and some small print."""
+
+    rank = ""
+    notes: tuple[str, ...] = ()
+
+    def noting(self, *notes: str, rank: str = "") -> "Value":
+        self.notes, self.rank = tuple(filter(None, notes)), rank
+        return self
+
+
+class Best(Value):
+    """A value that stands out: nothing in its column is shown to be better."""
 
 
 class TextTable(NamedTuple):
@@ -23,68 +45,65 @@ class TextTable(NamedTuple):
     rows: list[list[str]]
 
 
-def winners(session: Session) -> Iterator[TextTable]:
-    """The fastest at each size, for the whole fits that the verdict speaks of."""
-    main = headline_contests(contests(session.cells))
-    for contest in [contest for contest in main if contest.mode == "converge"] or main:
-        name = Names(contest.ranked, brief=True)
-        rows = []
-        for size in contest.cells:
-            standings = contest.standings(size)
-            first = [place.cell for place in leaders(standings)]
-            seconds = estimate_of(first[0]).seconds
-            behind = [
-                f"{name(place.cell)}, {duration(estimate_of(place.cell).seconds)}"
-                for place in standings[len(first) :]
-            ]
-            fastest = ("tie: " if len(first) > 1 else "") + listing(map(name, first))
-            rows.append([str(size), Best(fastest), duration(seconds), [*behind, "–"][0]])
-        yield TextTable(contest.title, ["size", "fastest", "time", "next"], rows)
-
-
 def timings(view: View) -> Iterator[TextTable]:
-    """Every time of one view: implementations down, sizes across."""
+    """One view's times, ranks and intervals: implementations down, sizes across."""
     titles = {"converge": "Time to fit", "epochs": "Time per epoch"}
     for mode, title in titles.items():
         entries = [entry for entry in view.entries if entry.cell.mode == mode]
+        name, merged = Names(entry.cell for entry in entries), view.solver == FASTEST
+        entries = view.timed(mode) if merged else entries
         if not entries:
             continue
-        best = {
-            id(place.cell)
+        places = {
+            id(place.cell): place
             for alike in grouped(entries, lambda entry: entry.origin).values()
             for standings in rank(entry.cell for entry in alike).values()
-            for place in leaders(standings)
+            for place in standings
             if len(standings) > 1
         }
         sizes = sorted({entry.size for entry in entries})
         rows = []
-        for name, own in _by_name(entries).items():
-            texts = {e.size: (Best if id(e.cell) in best else str)(_time(e)) for e in own}
-            rows.append([name, *(texts.get(size, "–") for size in sizes)])
-        yield TextTable(f"{title}: {view.title}", ["", *map(str, sizes)], rows)
+        for label, own in _by_name(entries, merged).items():
+            texts = {}
+            for entry in own:
+                place = places.get(id(entry.cell))
+                texts[entry.size] = (Best if place and place.rank == 1 else Value)(
+                    time_or_status(entry.cell)
+                ).noting(
+                    interval(entry.timing) if is_ranked(entry.cell) else "",
+                    name.details(entry.cell) if merged else "",
+                    rank=rank_text(place) if place else "",
+                )
+            rows.append([label, *(texts.get(size, "–") for size in sizes)])
+        work = view.title if mode == "converge" else f"{entries[0].cell.solver}, {view.dtype}"
+        yield TextTable(f"{title}: {work}", ["", *map(str, sizes)], rows)
 
 
-def _by_name(entries: list[Entry]) -> dict[str, list[Entry]]:
+def entrants(sessions: list[Session]) -> TextTable:
+    ran = (cell for session in sessions for cell in session.cells if cell.status != "skipped")
+    firsts = (cells[0] for cells in grouped(ran, lambda cell: cell.backend).values())
+    rows = [[cell.backend, role(cell), written(cell)] for cell in firsts]
+    return TextTable("", ["entrant", "kind", "written as"], rows)
+
+
+def _by_name(entries: list[Entry], merged: bool) -> dict[str, list[Entry]]:
+    """A row for each solver and count, unless they are `merged`. Sessions go side by side."""
     sessions = grouped(entries, lambda entry: entry.origin)
     names = {origin: Names(entry.cell for entry in own) for origin, own in sessions.items()}
     order = list(dict.fromkeys(entry.cell.backend for entry in entries))
     together = sorted(entries, key=lambda entry: order.index(entry.cell.backend))
+    if merged:
+        return grouped(together, lambda entry: entry.name)
     return grouped(
         together, lambda e: " · ".join(filter(None, [names[e.origin](e.cell), e.origin]))
     )
-
-
-def _time(entry: Entry) -> str:
-    if is_ranked(entry.cell):
-        return duration(entry.timing.seconds)
-    return "too fast" if entry.cell.status == "ok" else entry.cell.status
 
 
 def unranked(sessions: list[Session]) -> TextTable:
     """Every cell without a place and the reason, faults first."""
     left_out = [entry for entry in entries_of(sessions) if not is_ranked(entry.cell)]
     left_out.sort(key=lambda entry: entry.cell.status == "skipped")
-    reasons = [(entry, _time(entry), entry.cell.reason) for entry in left_out]
+    reasons = [(entry, time_or_status(entry.cell), entry.cell.reason) for entry in left_out]
     waiting = entries_of([replace(session, cells=session.pending) for session in sessions])
     reasons += [(entry, "not run", "the session is unfinished") for entry in waiting]
     return _remarks(reasons, sessions)

@@ -204,12 +204,12 @@ def test_a_dtype_that_a_backend_lacks_is_skipped(cli, tmp_path):
     assert linbench.load(tmp_path / "s").query("backend == 'numpy'").status.tolist() == ["ok"] * 2
 
 
-def test_five_backends_agree_on_the_salary_data(cli, tmp_path, shared_data):
+def test_the_default_backends_agree_on_the_salary_data(cli, tmp_path, shared_data):
     done = cli("run", "--data", shared_data / "tutorials" / "Salary_Data.csv", *ONCE)
     assert done.returncode == 0, done.stdout
     table = linbench.load(tmp_path / "s")
-    assert table.status.tolist() == ["ok"] * 10
-    assert set(table.backend) == {"python", "numpy", "numba", "jax", "torch"}
+    assert table.status.tolist() == ["ok"] * 12
+    assert set(table.backend) == {"python", "numpy", "numba-loops", "numba", "jax", "torch"}
     assert "tutorials" not in (tmp_path / "s" / "session.json").read_text()
 
 

@@ -29,11 +29,12 @@ def command(
     section: Annotated[
         str | None, typer.Option(help="The one section that a picture shows, such as time.")
     ] = None,
+    tables: Annotated[bool, typer.Option("--tables", help="Print every ranking in full.")] = False,
 ) -> None:
     """Say which backend to use, and write the report of one session or an overlay of several."""
     from linbench.bench.report.exports import check_destination, export
     from linbench.bench.report.overlay import read_sessions
-    from linbench.bench.report.verdict import verdict
+    from linbench.cli.render.session import print_session
 
     sessions = read_sessions(folders)
     home = folders[0] if folders[0].is_dir() else folders[0].parent
@@ -45,8 +46,9 @@ def command(
     if (solver or dtype or section) and not pictures:
         raise InputError("--solver, --dtype and --section are for pictures: add --out FILE.png")
     for session in sessions:
-        heading = [f"{session.name}:"] if len(sessions) > 1 else []
-        print("\n".join(map(printable, heading + verdict(session))))
+        if len(sessions) > 1:
+            print("\n" * (session is not sessions[0]) + printable(f"{session.name}:"))
+        print_session(session, tables)
     for path in paths:
         try:
             export(sessions, path, solver=solver, dtype=dtype, section=section)

@@ -2,6 +2,7 @@ import csv
 import json
 import subprocess
 import sys
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -31,8 +32,8 @@ def test_the_command_prints_the_verdict_and_writes_the_page(cli, saved, typical)
     folder = saved(typical())
     done = cli("report", folder)
     assert done.returncode == 0, done.stderr
-    assert "Use numba at 100×10" in done.stdout
-    assert "Use numba at 100×10" in (folder / "report.html").read_text(encoding="utf-8")
+    assert "Use numba-loops at 100×10" in done.stdout
+    assert "Use numba-loops at 100×10" in (folder / "report.html").read_text(encoding="utf-8")
 
 
 def test_a_terminal_gets_no_control_characters(cli, saved, cell):
@@ -73,8 +74,9 @@ def test_a_missing_chart_library_is_named(saved, cell, tmp_path):
 def test_markdown_holds_the_verdict_the_times_and_the_reasons(saved, typical, tmp_path):
     export(read_sessions([saved(typical())]), tmp_path / "a.md")
     _, blocks = rendered((tmp_path / "a.md").read_text(encoding="utf-8"))
-    assert any(block.startswith("Use numba at 100×10") for block in blocks)
-    assert {"60 µs", "would take too long", "Test CPU"} <= set(blocks)
+    assert any(block.startswith("Use numba-loops at 100×10") for block in blocks)
+    assert {"60 µs (58.8–61.2 µs; rank 1)", "would take too long", "Test CPU"} <= set(blocks)
+    assert {"hand-vectorised Numba kernels", "plain @njit loops, with prange"} <= set(blocks)
 
 
 @given(st.lists(st.sampled_from([*"a1 \\`*_[]()<>|&~!#@-+.\n", "<b>", "&lt;", "://"])).map("".join))
@@ -100,6 +102,24 @@ def test_csv_keeps_numbers_exact_and_formulas_out(saved, cell, tmp_path):
     assert hostile["backend"] == "'" + HOSTILE.replace("\x1b", " ")
     assert float(hostile["seconds"]) == 1 / 3
     assert (plain["backend"], plain["rank"], hostile["rank"]) == ("numpy", "1", "2")
+
+
+def test_csv_says_how_a_rank_is_shared(saved, cell, tmp_path):
+    cells = [cell("a", 1), cell("b", 1), cell("c", 5), cell("d", 20, wobble=1.3), cell("e", 21)]
+    export(read_sessions([saved(cells)]), tmp_path / "a.csv")
+    with (tmp_path / "a.csv").open(newline="", encoding="utf-8") as file:
+        places = [f"{row['rank']} {row['sharing']}" for row in csv.DictReader(file)]
+    assert places == ["1 same", "1 same", "3 alone", "4 unsure", "4 unsure"]
+
+
+def test_a_version_1_session_opens_whole_in_every_format(tmp_path):
+    (session,) = read_sessions([Path(__file__).parents[1] / "fixtures" / "session-v1"])
+    for suffix in (".html", ".md", ".csv", ".svg"):
+        export([session], tmp_path / f"a{suffix}")
+        text = (tmp_path / f"a{suffix}").read_text(encoding="utf-8")
+        assert all(cell.backend in text for cell in session.cells), suffix
+    rows = (tmp_path / "a.csv").read_text(encoding="utf-8").splitlines()
+    assert len(rows) == 1 + len(session.cells)
 
 
 def test_pytest_benchmark_reads_the_json(saved, cell, tmp_path):

@@ -1,5 +1,6 @@
-"""A session in the terminal: its progress, and then its tables."""
+"""A session in the terminal: its progress, and then its results."""
 
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,11 +12,11 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from linbench.bench.analysis import ranking
 from linbench.bench.oracle.textbook import STATEMENTS
 from linbench.bench.report.formatting import duration, memory
-from linbench.bench.report.labels import implementation, size_of
-from linbench.bench.report.tables import unranked
-from linbench.bench.report.verdict import verdict
+from linbench.bench.report.labels import implementation, rank_legend, rank_text, size_of
+from linbench.bench.report.verdict import findings, further_findings
 from linbench.bench.run.runner import OnProgress
 from linbench.bench.sessions.record import FLAGS, Cell, Session
+from linbench.cli.render import summary
 from linbench.cli.render.columns import aligned
 from linbench.cli.terminal import notice, printable
 
@@ -24,7 +25,7 @@ _HEADINGS = ["rank", "backend", "solver", "time", "95% interval", "first call", 
 
 @contextmanager
 def progress() -> Iterator[OnProgress]:
-    """A bar on a terminal, and a line for each size in a log."""
+    """A bar on a terminal, and in a log a line for each size and for passes 2, 4, 8 and so on."""
     bar = Progress(
         BarColumn(20),
         MofNCompleteColumn(),
@@ -35,15 +36,17 @@ def progress() -> Iterator[OnProgress]:
         transient=True,
         disable=not sys.stderr.isatty(),
     )
-    task, logged = bar.add_task(""), set()
+    task = bar.add_task("")
+    logged: set[object] = set()
 
     def show(index: int, done: int, total: int, cell: Cell) -> None:
         place = f"pass {index + 1}: {cell.dataset} {cell.rows:,}x{cell.features:,}"
         text = printable(f"{place}, {cell.backend} {cell.solver}")
         bar.start()  # only now, after the notices on the data
         bar.update(task, completed=done, total=total, description=text, refresh=True)
-        if bar.disable and place not in logged:
-            logged.add(place)
+        milestones = {size_of(cell), (index + 1).bit_length()}
+        if bar.disable and not milestones <= logged:
+            logged.update(milestones)
             notice(place)
 
     try:
@@ -53,21 +56,26 @@ def progress() -> Iterator[OnProgress]:
 
 
 def print_session(session: Session, tables: bool = False) -> None:
+    """One table and the verdict, or with `tables` every ranking and every finding."""
+    width = max(40, shutil.get_terminal_size((summary.PROSE_WIDTH, 0)).columns)
     if tables:
         _print_tables(session)
+        print(*summary.prose(findings(session) | further_findings(session), width), sep="\n")
     else:
-        for name, status, reason, _ in unranked([session]).rows:
-            print(printable(f"{name}, {status}: {reason}"))
-    print(*map(printable, verdict(session)), sep="\n")
+        print(*summary.screen(session, width), sep="\n")
 
 
 def _print_tables(session: Session) -> None:
     threads = len({cell.threads for cell in session.cells if cell.traits.threaded}) > 1
+    ranks = []
     for title, cells in ranking.grouped(session.cells, _title).items():
+        rows = _rows(cells, threads)
+        ranks += [row[0] for row in rows]
         print(printable(title))
-        print(*(f"  {line}" for line in aligned([_HEADINGS, *_rows(cells, threads)])), "", sep="\n")
+        print(*(f"  {line}" for line in aligned([_HEADINGS, *rows])), "", sep="\n")
     shown = {flag for cell in filter(ranking.is_ranked, session.cells) for flag in cell.flags}
-    if legend := [f"{flag}: {meaning}." for flag, meaning in FLAGS.items() if flag in shown]:
+    legend = [f"{flag}: {meaning}." for flag, meaning in FLAGS.items() if flag in shown]
+    if legend := [f"{meaning}." for meaning in rank_legend(ranks)] + legend:
         print(*legend, "", sep="\n")
 
 
@@ -83,11 +91,12 @@ def _title(cell: Cell) -> str:
 
 def _rows(cells: list[Cell], threads: bool) -> list[list[str]]:
     rows = []
-    for rank, cell, sharing in chain(*ranking.rank(cells).values()):
+    for place in chain(*ranking.rank(cells).values()):
+        cell = place.cell
         seconds, low, high = ranking.estimate_of(cell)
         rows.append(
             [
-                str(rank) if sharing == "alone" else f"{rank}=",
+                rank_text(place),
                 _name(cell, threads),
                 cell.solver,
                 duration(seconds),

@@ -19,12 +19,14 @@ from markupsafe import Markup
 from linbench.errors import InputError
 from linbench.system import replacing
 
-# Okabe and Ito's colours, less the yellow that vanishes on white, then some of Paul Tol's.
+# Okabe and Ito's colours, less the yellow that vanishes on white, some of Paul Tol's, and a violet.
 PALETTE = (
     *("#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#222222"),
-    *("#882255", "#999933", "#332288", "#888888", "#44aa99", "#661100", "#aa4499"),
+    *("#882255", "#999933", "#332288", "#888888", "#44aa99", "#661100", "#8a4fe0"),
 )
 DIVERGING = ("#0072b2", "#f7f7f7", "#d55e00")
+INK = "#1c2128"
+GREYS = ("#d5d9de", "#9aa4af", "#5b6672", INK)
 FORMATS = (".html", ".svg", ".png")
 
 _VERSION = ".".join(alt.SCHEMA_VERSION.split(".")[:2])
@@ -43,10 +45,18 @@ _THEME = {
     "mark": {"color": PALETTE[0]},
     "concat": {"spacing": 36},
 }
+# What a dark page shows in place of a chart's colour. The others are readable on both.
+_ON_DARK = {
+    **dict(zip(GREYS, ("#3f4852", "#6b7683", "#a3adb8", "#e6edf3"), strict=True)),
+    **{"#444": "#c2cad3", "#222": "#e6edf3", "#e9ebee": "#2a3038", "#aaa": "#6b7683"},
+    **{"#0072b2": "#2f95dc", "#56b4e9": "#a5dcfb", "#222222": "#e6edf3", "#882255": "#e0527f"},
+    **{"#332288": "#8f86f0", "#661100": "#c9a08a", "#8a4fe0": "#c07df5", "black": "#c2cad3"},
+}
 
 _PAGE = Markup("""<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="color-scheme" content="light dark">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:;
  script-src 'unsafe-inline' 'unsafe-eval'; style-src 'unsafe-inline'">
 <link rel="icon" href="data:,"><title>{title}</title><style>{style}</style></head>
@@ -57,30 +67,61 @@ _PAGE = Markup("""<!doctype html>
 _FIGURE = Markup("""<figure><figcaption><b>{title}</b> {note}</figcaption>
 <div class="chart" role="img" aria-label="{title}" data-spec="{spec}"></div></figure>""")
 _STYLE = """
-body { margin: 0; color: #1c2128; background: #fff; font: 16px/1.5 system-ui, sans-serif; }
+:root { --ink: #1c2128; --quiet: #57606a; --paper: #fff; }
+body { margin: 0; color: var(--ink); background: var(--paper);
+  font: 16px/1.5 system-ui, sans-serif; }
 main { max-width: 1080px; margin: auto; padding: 16px 16px 64px; overflow-wrap: anywhere; }
 .figures { display: grid; gap: 28px 40px;
   grid-template-columns: repeat(auto-fill, minmax(min(100%, 420px), 1fr)); }
 figure { margin: 0; min-width: 0; }
-figcaption { color: #57606a; font-size: 14px; margin-bottom: 6px; }
-figcaption b { display: block; color: #1c2128; font-size: 15px; }
+figcaption { color: var(--quiet); font-size: 14px; margin-bottom: 6px; }
+figcaption b { display: block; color: var(--ink); font-size: 15px; }
 .chart.vega-embed { display: block; width: 100%; }
-.chart svg { max-width: 100%; height: auto; }
-"""
-# A hidden chart has no width to fit, so each is drawn when it is first laid out.
+.chart svg { max-width: 100%; height: auto; background: none !important; }
+@media screen and (prefers-color-scheme: dark) {
+  :root { --ink: #e6edf3; --quiet: #9ea8b3; --paper: #14181d; }
+  body #vg-tooltip-element { color: var(--ink); background: #2a3038; border-color: #6b7683; }
+  body #vg-tooltip-element table tr td.key { color: var(--quiet); }
+  RECOLOURED
+}
+""".replace(
+    "RECOLOURED",
+    "\n  ".join(
+        f'.chart [{paint}="{light}"] {{ {paint}: {dark}; }}'
+        for light, dark in _ON_DARK.items()
+        for paint in ("fill", "stroke")
+    ),
+)
+# Vega's own fitting gives a hidden chart no width and never restores it. So a chart is drawn here,
+# one at a time, whenever it is in sight at a width other than the one that it was drawn for.
 _DRAW = """
-const watcher = new ResizeObserver(async entries => {
-  const charts = entries.filter(entry => entry.contentRect.width).map(entry => entry.target);
-  charts.forEach(chart => watcher.unobserve(chart));
-  for (const chart of charts) {
-    await new Promise(next => setTimeout(next));
-    const options = {actions: false, renderer: "svg"};
-    await vegaEmbed(chart, JSON.parse(chart.dataset.spec), options).catch(console.error);
-    chart.dataset.drawn = "true";
+const drawn = new Map();
+async function draw(chart) {
+  await new Promise(next => setTimeout(next));
+  const width = chart.clientWidth, last = drawn.get(chart);
+  if (!width || width == last?.width) return;
+  const spec = JSON.parse(chart.dataset.spec);
+  if (spec.width == "container") spec.width = width;
+  else if (last) return;
+  last?.result?.finalize();
+  chart.style.minHeight = `${chart.offsetHeight}px`;
+  const options = {actions: false, renderer: "svg"};
+  drawn.set(chart, {width, result: await vegaEmbed(chart, spec, options).catch(console.error)});
+  chart.style.minHeight = "";
+}
+let queue = Promise.resolve(), waiting = 0;
+const watcher = new ResizeObserver(entries => {
+  for (const {target} of entries) {
+    waiting++;
+    delete document.body.dataset.drawn;
+    queue = queue.then(() => draw(target)).then(() => {
+      if (!--waiting) document.body.dataset.drawn = "true";
+    });
   }
-  document.body.dataset.drawn = "true";
 });
-document.querySelectorAll(".chart").forEach(chart => watcher.observe(chart));
+const charts = document.querySelectorAll(".chart");
+charts.forEach(chart => watcher.observe(chart));
+if (!charts.length) document.body.dataset.drawn = "true";
 """
 
 
@@ -123,6 +164,7 @@ def grid(figures: Sequence[Figure]) -> Markup:
     html = []
     for title, chart, note in figures:
         specification = _specification(chart, "container") | {"config": _THEME}
+        specification["description"] = f"{title}. {note}".strip()  # what a screen reader says
         if specification.get("width") == "container":
             specification["autosize"] = {"type": "fit-x", "contains": "padding"}
         spec = json.dumps(_inert(specification), ensure_ascii=False)
@@ -130,16 +172,18 @@ def grid(figures: Sequence[Figure]) -> Markup:
     return Markup('<div class="figures">{}</div>').format(Markup("\n").join(html))
 
 
-def image(figures: Sequence[Figure], suffix: str, title: str = "") -> bytes:
+def image(
+    figures: Sequence[Figure], suffix: str, title: str = "", key: Sequence[str] = ()
+) -> bytes:
     """The figures, two to a row, as the contents of a ".svg" or ".png" file."""
     charts: list[dict[str, Any]] = [
         _specification(chart, _IMAGE_WIDTH)
         | {"title": {"text": caption, "subtitle": note, "limit": _IMAGE_WIDTH + 60}}
         for caption, chart, note in figures
     ]
-    styles = ("color", "fill", "stroke", "shape", "size", "strokeDash")
+    styles = ("color", "fill", "stroke", "shape", "size", "strokeDash", "fillOpacity")
     sheet = {
-        "title": {"text": title, "fontSize": 18, "offset": 16},
+        "title": {"text": title, "subtitle": list(key), "fontSize": 18, "offset": 16},
         "concat": charts,
         "columns": 2,
         "padding": 16,
