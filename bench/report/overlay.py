@@ -17,8 +17,11 @@ _LONGEST_TAG = 10
 
 
 def read_sessions(folders: Iterable[Path]) -> list[Session]:
+    return told_apart([read_session(folder) for folder in folders])
+
+
+def told_apart(sessions: list[Session]) -> list[Session]:
     """The sessions, numbered where their folders share a name."""
-    sessions = [read_session(folder) for folder in folders]
     uses = Counter(session.name for session in sessions)
     for number, session in enumerate(sessions, 1):
         if uses[session.name] > 1:

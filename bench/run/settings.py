@@ -6,11 +6,13 @@ import os
 import re
 import tomllib
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
 from types import UnionType
 from typing import Any, get_args, get_origin, get_type_hints
+
+import numpy as np
 
 from linbench.backends.solvers.catalog import SOLVERS
 from linbench.bench.entrants import contenders, lookup
@@ -30,7 +32,7 @@ _WILDEST_DATA = 1e16  # beyond this, float64 keeps nothing of the signal
 class SessionSettings:
     preset: str = "quick"
     backends: list[str] = field(default_factory=CPU_BACKENDS.copy)
-    contenders: list[str] = field(default_factory=list)
+    contenders: list[Any] = field(default_factory=list)  # texts, or from Python, Contenders
     solvers: list[str] = field(default_factory=lambda: [DEFAULT_SOLVER])
     modes: list[str] = field(default_factory=lambda: list(MODES))
     dtype: list[str] = field(default_factory=lambda: ["float64"])
@@ -60,7 +62,9 @@ class SessionSettings:
 
     def shareable(self, folder: Path) -> dict[str, Any]:
         """The settings as a session in `folder` stores them: no address, and no absolute path."""
-        values = _with_paths(asdict(self), lambda path: _relative(path, folder))
+        texts = [one if isinstance(one, str) else one.text for one in self.contenders]
+        values = asdict(replace(self, contenders=texts))
+        values = _with_paths(values, lambda path: _relative(path, folder))
         return {k: v for k, v in values.items() if v is not None and k != "scheduler"}
 
 
@@ -93,6 +97,12 @@ def resolve(given: dict[str, Any]) -> SessionSettings:
     _check_numbers(settings)
     _check_combinations(settings)
     return settings
+
+
+def with_config(config: str | os.PathLike[str] | None, given: dict[str, Any]) -> dict[str, Any]:
+    """The settings in a TOML file, if there is one, under those given that are not None."""
+    stored = read_toml(Path(config)) if config else {}
+    return stored | {name: value for name, value in given.items() if value is not None}
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -142,8 +152,14 @@ def _preset(given: dict[str, Any]) -> dict[str, Any]:
 def _typed(name: str, value: Any, kind: Any) -> Any:
     """`value` as `kind`. A list may also be one item, or text with commas."""
     kind = get_args(kind)[0] if isinstance(kind, UnionType) else kind
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    elif isinstance(value, os.PathLike):
+        value = os.fspath(value)
+    if kind is Any:
+        return value if isinstance(value, str) else contenders.parse_all([value])[0]
     if get_origin(kind) is list:
-        items = value if isinstance(value, list) else [value]
+        items = value if isinstance(value, list | tuple | range) else [value]
         if isinstance(value, str) and name != "contenders":
             items = [item.strip() for item in value.split(",") if item.strip()]
         return list(dict.fromkeys(_typed(name, item, get_args(kind)[0]) for item in items))

@@ -7,10 +7,10 @@ they do not know. Anything else needs a new version and a reader for this one.
 import json
 import os
 import sys
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, get_args
+from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 from annotated_types import Interval, Len
 
@@ -19,9 +19,6 @@ from linbench.backends.solvers.catalog import SOLVERS, Solver
 from linbench.backends.traits import Traits
 from linbench.errors import InputError
 from linbench.system import replacing
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 FORMAT = "linbench-session"
 VERSION = 1
@@ -256,30 +253,3 @@ def write_session(session: Session, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     with replacing(folder / FILE_NAME) as file:
         file.write(f"{text}\n".encode())
-
-
-def _storable(value: Any) -> Any:
-    """pandas takes no text that is not UTF-8, as a file's name may be."""
-    return value.encode(errors="replace").decode() if isinstance(value, str) else value
-
-
-def load(session_folder: str | os.PathLike[str]) -> "pd.DataFrame":
-    """One row per cell. `attrs` holds the machine, versions, commit and the number still to run."""
-    import pandas as pd
-
-    session = read_session(session_folder)
-    names = [item.name for item in fields(Cell) if item.name != "processes"]
-    rows = [
-        [*(_storable(getattr(cell, name)) for name in names), len(cell.processes), cell.samples]
-        for cell in session.cells
-    ]
-    table = pd.DataFrame(rows, columns=[*names, "processes", "samples"])
-    optional = [item.name for item in fields(Cell) if item.default is None]
-    table = table.astype(dict.fromkeys(optional, "float64"))
-    table.attrs = {
-        "machine": asdict(session.machine),
-        "versions": session.versions,
-        "commit": session.commit,
-        "pending": len(session.pending),
-    }
-    return table

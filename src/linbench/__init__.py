@@ -7,7 +7,7 @@ from linbench.backends import forks, late_threads  # noqa: F401
 from linbench.errors import FitError, InputError
 
 if TYPE_CHECKING:
-    from linbench.bench.sessions.record import load
+    from linbench.bench.api import load, run
     from linbench.model.distributed.partitions import Partitions
     from linbench.model.estimator import LinearRegression
     from linbench.model.evaluation.cross_validation import cross_validate
@@ -30,6 +30,7 @@ __all__ = [
     "load",
     "metrics",
     "plot",
+    "run",
     "score",
     "summary",
     "uncertainty",
@@ -43,9 +44,10 @@ _HOMES = {
     "cross_validate": "model.evaluation.cross_validation",
     "fit": "model.fitting",
     "hold_out": "model.evaluation.folds",
-    "load": "bench.sessions.record",
+    "load": "bench.api",
     "metrics": "model.evaluation.scoring",
     "plot": "model.plots",
+    "run": "bench.api",
     "score": "model.evaluation.scoring",
     "summary": "model.evaluation.inference",
     "uncertainty": "model.evaluation.inference",

@@ -1,103 +1,35 @@
 """`linbench run`: verify and time implementations."""
 
-# ruff: noqa: B008  Typer reads an option from its parameter's default.
-
 import shlex
-import signal
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
-from linbench.backends.solvers.catalog import SOLVERS
-from linbench.cli import table_options
+from linbench.cli.session_options import runs_sessions
 from linbench.cli.terminal import notice
 
-INTERRUPTED = 130
-# None leaves a setting to --config, or else to the preset.
-Text = str | None
-Number = float | None
-Whole = int | None
 
-
-def _option(panel: str | None, text: str, metavar: str | None = None, *flags: str) -> Any:
-    return typer.Option(
-        None, *flags, help=text, metavar=metavar, rich_help_panel=panel, show_default=False
-    )
-
-
-_what, _data, _timing = (partial(_option, panel) for panel in ("What runs", "The data", "Timing"))
-
-
+@runs_sessions
 def command(
-    preset: Text = _what(
-        "quick (the default): gd on the CPU's backends. full: every solver and peer.", "NAME"
-    ),
-    backends: Text = _what(
-        "Backends and peers, as `linbench backends` lists them, or none.", "A,B"
-    ),
-    contender: list[str] | None = _what(
-        "Your own fit(X, y), returning theta. Repeatable.", "FILE.py:FUNCTION"
-    ),
-    solvers: Text = _what(f"{', '.join(SOLVERS)}, auto or all.", "A,B"),
-    modes: Text = _what("epochs, converge, or both (the default).", "A,B"),
-    dtype: Text = _what("float64 (the default), float32, or both.", "A,B"),
-    l1: Number = _what("The lasso penalty."),
-    l2: Number = _what("The ridge penalty."),
-    device: Text = _what("cuda or cuda:N adds GPU cells to the CPU's.", "DEVICE"),
-    cpu: bool | None = _what("Whether a GPU session has CPU cells too.", None, "--cpu/--no-cpu"),
-    threads: Text = _what("Thread counts. All cores by default.", "N,M"),
-    workers: Text = _what("Sizes of dask's local cluster.", "N,M"),
-    scheduler: Text = _what("Run dask on this existing cluster.", "ADDRESS"),
-    sizes: list[str] | None = _data("Synthetic data, such as 1000x10,1e6x10.", "ROWSxFEATURES"),
-    noise: Number = _data("Its noise over its signal; 0.5."),
-    condition: Number = _data("Its condition number; 1.5."),
-    seed: Whole = _data("Its seed; 0."),
-    data: Text = _data("A table of yours, or diabetes.", "FILE"),
-    target: Text = _data("The column to predict; the last numeric one.", "COLUMN"),
-    features: Text = _data("The columns to use; the other numeric ones.", "A,B"),
-    decimal: table_options.Decimal = None,
-    thousands: table_options.Thousands = None,
-    separator: table_options.Separator = None,
-    header: table_options.Header = None,
-    sheet: table_options.Sheet = None,
-    processes: Whole = _timing("Fresh processes for each cell; by default, as doubts need.", "N"),
-    timeout: Number = _timing("The hard limit on one call; 60.", "SECONDS"),
-    python_limit: Number = _timing(
-        "Skip pure Python if a call would take longer; 3, or 20 with --data.", "SECONDS"
-    ),
-    budget: Number = _timing("The most time to spend.", "SECONDS"),
-    config: Path | None = _option(None, "Settings in TOML; options override them.", "FILE"),
-    out: Path | None = _option(None, "By default a new folder in results/.", "FOLDER"),
-    resume: bool = typer.Option(
-        False, "--resume", help="Finish the session in --out, or the latest one."
-    ),
-    report: bool = typer.Option(True, help="Write report.html."),
-    tables: bool = typer.Option(False, "--tables", help="Print every ranking in full."),
+    settings: dict[str, Any],
+    out: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="By default a new folder in results/.")
+    ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Finish the session in --out, or the latest one.")
+    ] = False,
+    report: Annotated[bool, typer.Option(help="Write report.html.")] = True,
+    tables: Annotated[bool, typer.Option("--tables", help="Print every ranking in full.")] = False,
 ) -> None:
     """Verify and time implementations of linear regression."""
-    given = dict(locals())
-    for name in ("config", "out", "resume", "report", "tables", "contender"):
-        del given[name]
-    given["sizes"] = sizes and ",".join(sizes)
-    given |= {"contenders": contender, "features": table_options.names(features)}
-
     from linbench.bench.report.exports import export
-    from linbench.bench.run.session import Interrupted, run_session
-    from linbench.bench.run.settings import read_toml
+    from linbench.bench.run.session import run_session
     from linbench.bench.sessions.folder import REPORT_NAME
     from linbench.cli.render.session import print_session, progress
 
-    settings = read_toml(config) if config else {}
-    settings |= {name: value for name, value in given.items() if value is not None}
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        with progress() as show:
-            session, folder = run_session(settings, out, resume, notice, show)
-    except Interrupted as error:
-        notice(str(error))
-        raise typer.Exit(INTERRUPTED) from None
+    with progress() as show:
+        session, folder = run_session(settings, out, resume, notice, show)
     print_session(session, tables)
     notice(f"session: {folder}")
     try:
