@@ -42,7 +42,7 @@ class EntrantWorker:
         """Have a live process that has imported the entrant, so that no call pays for that."""
         if not self._workers or not self._workers[-1].alive:
             self.close()
-            self._workers.append(Worker(self.entrant.threads, self._env))
+            self._workers.append(self._launch())
             loaded = self._call(START_SECONDS, _load, self.entrant, self._wrapper)
             self.abilities, self.import_seconds = loaded
 
@@ -52,6 +52,9 @@ class EntrantWorker:
     def close(self) -> None:
         if self._workers:
             self._workers[-1].close()
+
+    def _launch(self) -> Worker:
+        return Worker(self.entrant.threads, self._env)
 
     def _call(self, timeout: float, *request: Any) -> Any:
         try:

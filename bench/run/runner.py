@@ -62,8 +62,7 @@ class Runner:
                     self._pass(due)
                     session.passes += 1
                 else:
-                    self._give_up_pending()
-                    session.finished = True
+                    self.finish()
                 self.save()
         except KeyboardInterrupt:
             self.save()
@@ -82,10 +81,18 @@ class Runner:
         if self.saving_seconds < 1 + _SAVING_SHARE * self.clock.spent:
             self.save()
 
-    def _give_up_pending(self) -> None:
+    def finish(self) -> None:
         for job in self.jobs:
             if is_pending(job.cell):
                 job.cell = conclusions.skipped(job.cell, "the budget ran out", "budget")
+        self.session.finished = True
+
+    def new_worker(self, entrant: Entrant) -> TimedWorker:
+        return TimedWorker(entrant, self.clock)
+
+    def close_workers(self) -> None:
+        while self.workers:
+            self.workers.popitem()[1].close()
 
     def _pass(self, due: Pass) -> None:
         self.clock.deadline, done = due.deadline, 0
@@ -98,8 +105,7 @@ class Runner:
         except OutOfTime:
             pass
         finally:
-            while self.workers:
-                self.workers.popitem()[1].close()
+            self.close_workers()
 
     def _batch(self, batch: list[Job], due: Pass, done: int) -> None:
         """Rounds go to each cell in turn, so that any drift of the machine falls on all alike."""
@@ -128,7 +134,7 @@ class Runner:
             for job in batch:
                 if late == (job.entrant.traits.interpreted and not job.cell.processes):
                     show(job)
-                    samplers += self._begin(job, due)
+                    samplers += self.begin(job, due)
             take_turns(samplers[begun:])
             self._save_if_cheap()
         while active := [sampler for sampler in samplers if not sampler.done]:
@@ -136,7 +142,7 @@ class Runner:
             if any(sampler.done for sampler in active):
                 self._save_if_cheap()
 
-    def _begin(self, job: Job, due: Pass) -> list[Sampler]:
+    def begin(self, job: Job, due: Pass) -> list[Sampler]:
         """The cell's sampler, warmed up, unless it is not to run now."""
         cell, index = job.cell, self.session.passes
         if self.put_off.get(job.entrant) == index:
@@ -146,7 +152,7 @@ class Runner:
             if reason := forecast.reason_to_skip(cell, measured, self.settings):
                 job.cell = conclusions.skipped(cell, reason, "predicted")
                 return []
-        worker = self.workers.setdefault(job.entrant, TimedWorker(job.entrant, self.clock))
+        worker = self.workers.setdefault(job.entrant, self.new_worker(job.entrant))
         workload = self.workloads.get(job.dataset, cell.dtype, cell.mode, cell.solver)
         process = Process(index, finished=False, batch=self.batch)
         rounds = THOROUGH_ROUNDS if due.thorough else ROUNDS

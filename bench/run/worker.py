@@ -68,12 +68,17 @@ class TimedOut(WorkerError):
 class Worker:
     """A fresh interpreter that ends with its parent, along with any processes that it starts."""
 
-    def __init__(self, threads: int | None = None, env: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        threads: int | None = None,
+        env: Mapping[str, str] | None = None,
+        python: str = sys.executable,
+    ) -> None:
         limits = dict.fromkeys(_THREAD_VARIABLES, str(threads)) if threads else {}
         self._printed, self._tail, self._reading = 0, b"", threading.Lock()
         self._ready = False
         self._connection, theirs = Pipe()
-        command = [sys.executable, "-P", "-u", "-c", _SERVE, str(theirs.fileno())]
+        command = [python, "-P", "-u", "-c", _SERVE, str(theirs.fileno())]
         reports, report_end = os.pipe()
         self._reports = os.fdopen(reports)
         with theirs, os.fdopen(report_end, "w"):
