@@ -41,7 +41,9 @@ class Runner:
     ) -> None:
         self.settings, self.session, self.jobs = plan.settings, session, plan.jobs
         self.folder, self.progress, self.clock = folder, progress, clock
-        self.workloads = Workloads(plan.settings.l1, plan.settings.l2, clock)
+        self.workloads = Workloads(
+            plan.settings.l1, plan.settings.l2, clock, self.settings.tolerance
+        )
         self.workers: dict[Entrant, TimedWorker] = {}
         self.put_off: dict[Entrant, int] = {}  # in which pass
         self.earlier_seconds, self.saving_seconds = session.elapsed_seconds, 0.0

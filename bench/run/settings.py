@@ -50,6 +50,7 @@ class SessionSettings:
     sheet: str | None = None
     l1: float = 0.0
     l2: float = 0.0
+    tolerance: float | None = None
     device: str = "cpu"
     cpu: bool = True
     threads: list[int] = field(default_factory=lambda: [usable_cores()])
@@ -185,6 +186,11 @@ def require_device(name: str) -> None:
         raise InputError(f"unknown device {name!r}; choose from cpu, cuda, cuda:N")
 
 
+def require_tolerance(tolerance: float | None) -> None:
+    if tolerance is not None and not 0 < tolerance < 1:
+        raise InputError(f"tolerance is a relative error between 0 and 1, not {tolerance:g}")
+
+
 def _check_names(settings: SessionSettings) -> None:
     require_known("preset", [settings.preset], ["quick", "full"])
     require_known("backend", settings.backends, lookup.names())
@@ -206,6 +212,7 @@ def _check_numbers(settings: SessionSettings) -> None:
         for number in value if isinstance(value, list) else [value]:
             if number is not None and not bound <= number < math.inf:
                 raise InputError(f"{name} must be finite and at least {bound:g}, not {number}")
+    require_tolerance(settings.tolerance)
     if max(settings.noise, settings.condition) > _WILDEST_DATA:
         raise InputError(f"noise and condition can be at most {_WILDEST_DATA:g}")
     most = 4 * usable_cores()

@@ -1,6 +1,7 @@
 """What a cell is asked to do, and the answer that it must give."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from itertools import islice
 from typing import Any, NamedTuple
@@ -38,7 +39,8 @@ class Workload(NamedTuple):
 class Workloads:
     """Each cell's workload, worked out once for all the entrants that share it."""
 
-    def __init__(self, l1: float, l2: float, clock: Clock) -> None:
+    def __init__(self, l1: float, l2: float, clock: Clock, tolerance: float | None = None) -> None:
+        self._tolerance = tolerance
         self._penalty, self._clock = {"l1": l1, "l2": l2}, clock
         self._reference, self.get = cache(self._solve), cache(self._work_out)
 
@@ -55,16 +57,23 @@ class Workloads:
         if mode == "epochs":
             work = fixed_work(dataset, answer, solver, dtype)
         else:
-            work = to_convergence(answer, solver, dtype, **self._penalty)
+            work = to_convergence(answer, solver, dtype, self._tolerance, **self._penalty)
         allowed = leeway(answer, work.target, dtype, **self._penalty)
         # Batches of other rows would take other steps.
         return work._replace(leeway=allowed._replace(row_order=method_of(solver).walk != "batches"))
 
 
-def to_convergence(answer: Reference, solver: str, dtype: str, **penalty: float) -> Workload:
-    target = answer.target(dtype, textbook.expected_tol(solver, dtype))
-    accuracy = solver if method_of(solver).loose_tol else f"{target.tolerance:.0e}"
-    return Workload({"solver": solver, "dtype": dtype, **penalty}, target, accuracy)
+def to_convergence(
+    answer: Reference, solver: str, dtype: str, tolerance: float | None = None, **penalty: float
+) -> Workload:
+    method, target = method_of(solver), answer.target(dtype, textbook.expected_tol(solver, dtype))
+    options: dict[str, Any] = {"solver": solver, "dtype": dtype, **penalty}
+    if tolerance and not (method.loose_tol and tolerance < target.tolerance):
+        unavoidable = answer.target(dtype, tol=0).tolerance
+        target = replace(target, tolerance=max(tolerance, unavoidable))
+        if method.iterative:
+            options["tol"] = target.tolerance / 10
+    return Workload(options, target, solver if method.loose_tol else f"{target.tolerance:.0e}")
 
 
 def fixed_work(dataset: SessionData, answer: Reference, solver: str, dtype: str) -> Workload:

@@ -39,13 +39,16 @@ def _given(
         "Backends and peers, as `linbench backends` lists them, or none.", "A,B"
     ),
     contender: list[str] | None = _what(
-        "Your own fit(X, y), returning theta. Repeatable.", "FILE.py:FUNCTION"
+        "Your own function or estimator, in a file or a module. Repeatable.", "FILE.py:FUNCTION"
     ),
     solvers: Text = _what(f"{', '.join(SOLVERS)}, auto or all.", "A,B"),
     modes: Text = _what("epochs, converge, or both (the default).", "A,B"),
     dtype: Text = _what("float64 (the default), float32, or both.", "A,B"),
     l1: Number = _what("The lasso penalty."),
     l2: Number = _what("The ridge penalty."),
+    tolerance: Number = _what(
+        "The relative error at which whole fits are ranked; 1e-8, or 1e-3 in float32.", "T"
+    ),
     device: Text = _what("cuda or cuda:N adds GPU cells to the CPU's.", "DEVICE"),
     cpu: bool | None = _what("Whether a GPU session has CPU cells too.", None, "--cpu/--no-cpu"),
     threads: Text = _what("Thread counts. All cores by default.", "N,M"),
