@@ -15,6 +15,7 @@ from linbench.backends.traits import (
     NUMPY,
     PYTHON,
     TORCH,
+    TORCH_COMPILE,
     TRITON,
     Traits,
 )
@@ -42,6 +43,9 @@ _BUILT_IN = {
     "numba-loops": _built_in("numba_loops.backend:NumbaLoopsBackend", NUMBA_LOOPS, ("numba",)),
     "jax": _built_in("jax_backend:JaxBackend", JAX, ("jax",), "jax"),
     "torch": _built_in("torch_backend.backend:TorchBackend", TORCH, ("torch",), "torch"),
+    "torch-compile": _built_in(
+        "torch_backend.compiled_backend:TorchCompileBackend", TORCH_COMPILE, ("torch",), "torch"
+    ),
     "triton": _built_in(
         "torch_backend.triton_backend:TritonBackend", TRITON, ("torch", "triton"), "cuda"
     ),
@@ -114,9 +118,11 @@ def traits(name: str) -> Traits:
 
 
 def gpu_backends() -> tuple[str, ...]:
-    """The built-in ones, the fastest first, and then the plug-ins."""
-    ordered = dict.fromkeys([*reversed(_BUILT_IN), *_plugins()])
-    return tuple(name for name in ordered if "cuda" in traits(name).devices)
+    """Those that need not be named: the built-in ones, the fastest first, then the plug-ins."""
+    ordered = {name: traits(name) for name in [*reversed(_BUILT_IN), *_plugins()]}
+    return tuple(
+        k for k, found in ordered.items() if "cuda" in found.devices and not found.on_request
+    )
 
 
 def _no_gpu(name: str) -> str:

@@ -21,5 +21,6 @@ NUMBA = Traits("hand-vectorised Numba kernels", compiles=True, tunes="numba-loop
 NUMBA_LOOPS = Traits("plain @njit loops, with prange", compiles=True)
 JAX = Traits("autograd, compiled whole by XLA", compiles=True, devices=("cpu", "cuda"), copies=1)
 TORCH = Traits("eager autograd", compiles=True, devices=("cpu", "cuda"))
+TORCH_COMPILE = TORCH._replace(written="autograd under torch.compile", on_request=True)
 TRITON = Traits("fused Triton kernels", compiles=True, devices=("cuda",), tunes="torch")
 DASK = Traits("the CPU kernels in Dask's workers", compiles=True, threaded=False, clustered=True)

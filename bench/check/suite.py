@@ -70,4 +70,5 @@ def _named(name: str, device: str) -> Entrant:
 def _meant_for(device: str) -> list[Entrant]:
     """A cluster is left out, as each of its epochs is a round trip."""
     kind, every = device.partition(":")[0], (lookup.named(one, device) for one in registry.names())
-    return [one for one in every if kind in one.traits.devices and not one.traits.clustered]
+    usual = (one for one in every if not one.traits.clustered and not one.traits.on_request)
+    return [one for one in usual if kind in one.traits.devices]

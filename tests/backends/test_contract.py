@@ -9,7 +9,9 @@ from linbench.backends.numpy_backend import NumpyBackend
 from linbench.bench import contract
 
 
-@pytest.fixture(scope="module", params=registry.names())
+@pytest.fixture(
+    scope="module", params=[one for one in registry.names() if not registry.traits(one).on_request]
+)
 def backend(request):
     if reason := registry.missing(request.param):
         pytest.skip(reason)

@@ -196,7 +196,7 @@ def fit(
             array or DataFrame, or `Partitions`, is fitted on a cluster.
         y: One value for each row.
         solver: auto, or one of `linbench.backends.solvers.catalog.SOLVERS`.
-        backend: auto, python, numpy, numba, numba-loops, jax, torch, triton or dask.
+        backend: auto, python, numpy, numba, numba-loops, jax, torch, torch-compile, triton or dask.
         device: cpu, cuda or cuda:N.
         dtype: float64 or float32, the precision of the passes over the data.
         intercept: Whether the model has `b`.
