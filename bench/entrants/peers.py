@@ -8,10 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from linbench.backends import registry
 from linbench.backends.traits import Traits
 from linbench.bench.entrants.base import Entrant
 from linbench.bench.sessions.record import OWN
 from linbench.model.sklearn_peer import elastic_net, ridge
+
+_LIBRARY_CALL = Traits("one call to its library")
 
 
 class PeerEntrant(Entrant):
@@ -44,6 +47,17 @@ class PeerEntrant(Entrant):
         recipe = PEERS[self.name]
         return partial(recipe.fit, import_module(recipe.module), self)
 
+    # On a GPU a peer's memory is its library's, which the backend of that name counts.
+
+    def reset_peak_memory(self) -> None:
+        if self.device != "cpu":
+            registry.load(PEERS[self.name].module, self.device).reset_peak_memory()
+
+    def peak_device_bytes(self) -> int | None:
+        if self.device == "cpu":
+            return None
+        return registry.load(PEERS[self.name].module, self.device).peak_device_bytes()
+
 
 class Recipe(NamedTuple):
     module: str
@@ -51,7 +65,7 @@ class Recipe(NamedTuple):
     fit: Callable[..., Any]  # takes the imported module, the entrant, X and y
     penalty: str = "none"  # "none", "l2" (optional) or "l1" (required, with or without l2)
     solver: str = OWN  # or that of ours to whose looser tolerance it is held
-    traits: Traits = Traits()
+    traits: Traits = _LIBRARY_CALL
 
 
 def _with_ones(X: np.ndarray) -> np.ndarray:
@@ -72,6 +86,11 @@ def _ridge(library: Any, peer: Entrant, X: np.ndarray, y: np.ndarray) -> Any:
 
 def _lasso(library: Any, peer: Entrant, X: np.ndarray, y: np.ndarray, **options: Any) -> Any:
     return _theta(elastic_net(library, peer.l1, peer.l2, **options).fit(X, y))
+
+
+def _sklearn_lasso(library: Any, peer: Entrant, X: np.ndarray, y: np.ndarray) -> Any:
+    # On tall data its epochs are far cheaper on the Gram matrix.
+    return _lasso(library, peer, X, y, tol=1e-12, max_iter=100_000, precompute=len(X) > X.shape[1])
 
 
 def _sgd(library: Any, peer: Entrant, X: np.ndarray, y: np.ndarray) -> Any:
@@ -99,26 +118,27 @@ def _jax_device(jax: Any, name: str) -> Any:
 
 def _jax(jax: Any, peer: Entrant, X: np.ndarray, y: np.ndarray) -> Any:
     with jax.enable_x64(True):
-        arrays = jax.device_put((_with_ones(X), y), _jax_device(jax, peer.device))
-        return np.asarray(jax.numpy.linalg.lstsq(*arrays)[0])
+        X, y = jax.device_put((X, y), _jax_device(jax, peer.device))
+        design = jax.numpy.pad(X, ((0, 0), (1, 0)), constant_values=1)
+        return np.asarray(jax.numpy.linalg.lstsq(design, y)[0])
 
 
 def _torch(torch: Any, peer: Entrant, X: np.ndarray, y: np.ndarray) -> Any:
-    design = torch.as_tensor(_with_ones(X), device=peer.device)
+    design = torch.nn.functional.pad(torch.as_tensor(X, device=peer.device), (1, 0), value=1)
     target = torch.tensor(y[:, None], device=peer.device)
     return torch.linalg.lstsq(design, target).solution[:, 0].cpu().numpy()
 
 
 _SKLEARN = "sklearn.linear_model", "scikit-learn"
-_COMPILES = Traits(compiles=True)
-_ON_GPUS = Traits(compiles=True, devices=("cpu", "cuda"))
+_COMPILES = _LIBRARY_CALL._replace(compiles=True)
+_ON_GPUS = _COMPILES._replace(devices=("cpu", "cuda"))
 PEERS = {
     "sklearn": Recipe(*_SKLEARN, _ordinary),
     # Its default `tol` drops the directions whose singular values are under 1e-6 of the largest.
     "sklearn-tol0": Recipe(*_SKLEARN, partial(_ordinary, tol=0.0)),
     "sklearn-ridge": Recipe(*_SKLEARN, _ridge, "l2"),
     # Iterative peers stop far earlier by default than the accuracy at which cells are ranked.
-    "sklearn-lasso": Recipe(*_SKLEARN, partial(_lasso, tol=1e-12, max_iter=100_000), "l1"),
+    "sklearn-lasso": Recipe(*_SKLEARN, _sklearn_lasso, "l1"),
     "sklearn-sgd": Recipe(*_SKLEARN, _sgd, solver="sgd"),
     "sklearnex": Recipe("sklearnex.linear_model", "scikit-learn-intelex", _ordinary),
     "skglm": Recipe("skglm", "skglm", partial(_lasso, tol=1e-10), "l1", traits=_COMPILES),
