@@ -21,6 +21,8 @@ from linbench.errors import InputError
 # Compiled programs kept, of a few MB each. A fit takes about six.
 _MOST_PROGRAMS = 48
 _IMPORTED_BY = os.getpid()
+# On a GPU, XLA rejects a view that starts elsewhere, such as `y[1:]`.
+_ALIGNMENT = 16
 
 
 def _flat(function: Callable[..., Any], *bound: Any) -> Callable[..., Any]:
@@ -69,6 +71,7 @@ class JaxBackend(ArrayBackend):
         super().__init__(device)
         self.place = jax.devices("cpu")[0] if device == "cpu" else _gpus()[int(device[5:])]
         self.block_elements = 2**20 if device == "cpu" else 2**25
+        self._earlier_peak = 0
 
     @classmethod
     def version(cls) -> str:
@@ -99,13 +102,24 @@ class JaxBackend(ArrayBackend):
                     raise MemoryError(f"out of memory on {self.device}") from error
                 raise
 
+    def _peak_so_far(self) -> int:
+        return int((self.place.memory_stats() or {}).get("peak_bytes_in_use", 0))
+
+    def reset_peak_memory(self) -> None:
+        self._earlier_peak = self._peak_so_far()
+
     def peak_device_bytes(self) -> int | None:
-        return (self.place.memory_stats() or {}).get("peak_bytes_in_use")
+        """XLA never resets its peak, so one that is lower than an earlier one cannot be known."""
+        peak = self._peak_so_far()
+        return peak if peak > self._earlier_peak else None
 
     def to_device(self, array: Any) -> Native:
         if hasattr(array, "detach"):  # PyTorch
             array = array.detach().resolve_neg().contiguous()
         if not isinstance(array, np.ndarray | jax.Array):
+            view = getattr(array, "__cuda_array_interface__", None)
+            if view and (view["data"][0] % _ALIGNMENT or view["strides"]):
+                array = array * 1  # a dense copy, in any library
             array = jnp.from_dlpack(array)
         return jax.device_put(array, self.place)
 
