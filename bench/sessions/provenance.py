@@ -50,8 +50,10 @@ def commit() -> str | None:
         git("ls-files", "--error-unmatch", str(source))
         edited = git("status", "--porcelain", "--", "backends", "bench", "src")
         return git("rev-parse", "HEAD") + ("-dirty" if edited else "")
-    origin = json.loads(metadata.distribution("linbench").read_text("direct_url.json") or "{}")
-    return origin.get("vcs_info", {}).get("commit_id")
+    with suppress(metadata.PackageNotFoundError):
+        origin = json.loads(metadata.distribution("linbench").read_text("direct_url.json") or "{}")
+        return origin.get("vcs_info", {}).get("commit_id")
+    return None
 
 
 def hash_files(paths: Iterable[Path]) -> str:

@@ -12,8 +12,6 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, get_args
 
-from annotated_types import Interval, Len
-
 from linbench.backends import registry
 from linbench.backends.solvers.catalog import SOLVERS, Solver
 from linbench.backends.traits import Traits
@@ -42,12 +40,23 @@ FLAGS = {
     "printed": "wrote to the terminal while it ran",
 }
 
+
+class Within:
+    """Bounds for pydantic, which reading a session needs and writing one does not."""
+
+    def __init__(self, **bounds: float) -> None:
+        self.bounds = bounds
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        return handler(source) | self.bounds
+
+
 # The bounds are far beyond any measurement, and keep ratios and logarithms of these finite.
-Count = Annotated[int, Interval(ge=0, le=10**30)]
-Size = Annotated[int, Interval(ge=1, le=10**18)]
-Amount = Annotated[float, Interval(ge=0, le=1e30)]
-Positive = Annotated[float, Interval(ge=1e-30, le=1e30)]
-Error = Annotated[float, Interval(ge=0, le=sys.float_info.max)]
+Count = Annotated[int, Within(ge=0, le=10**30)]
+Size = Annotated[int, Within(ge=1, le=10**18)]
+Amount = Annotated[float, Within(ge=0, le=1e30)]
+Positive = Annotated[float, Within(ge=1e-30, le=1e30)]
+Error = Annotated[float, Within(ge=0, le=sys.float_info.max)]
 
 
 class CellKey(NamedTuple):
@@ -76,7 +85,7 @@ class Process:
 
     index: Count  # the pass over the session
     # The seconds of each warm call, by round.
-    rounds: tuple[Annotated[tuple[Positive, ...], Len(1)], ...] = ()
+    rounds: tuple[Annotated[tuple[Positive, ...], Within(min_length=1)], ...] = ()
     import_seconds: Amount | None = None
     transfer_seconds: Amount | None = None  # moving and standardising; `epochs` mode only
     first_call_seconds: Amount | None = None  # includes any compilation
@@ -118,7 +127,9 @@ class Cell:
     least_bytes: Count | None = None  # what any implementation must read in one call
     least_flops: Count | None = None
     # Points of [seconds, epoch, theta_error].
-    trace: list[Annotated[list[Count | Error], Len(3, 3)]] = field(default_factory=list)
+    trace: list[Annotated[list[Count | Error], Within(min_length=3, max_length=3)]] = field(
+        default_factory=list
+    )
     processes: list[Process] = field(default_factory=list)
 
     @property
