@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -160,9 +161,14 @@ class TorchBackend(ArrayBackend):
             return torch.where(condition, if_true, if_false)
         return super().choose(condition, if_true, if_false)
 
+    def stepper(
+        self, going: Callable[..., Any], step: Callable[..., State], run: Run, state: State
+    ) -> cuda_graph.Stepper:
+        return cuda_graph.EagerStep(going, step, run, state)
+
     def repeat(
         self, going: Callable[..., Any], step: Callable[..., State], run: Run, state: State
     ) -> State:
         if self.resident:
-            return cuda_graph.repeat(going, step, run, state)
+            return cuda_graph.repeat(going, partial(self.stepper, going, step), run, state)
         return super().repeat(going, step, run, state)

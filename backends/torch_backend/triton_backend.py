@@ -1,19 +1,40 @@
 """Triton: fused kernels on PyTorch's tensors, which read the data once for each gradient."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 import triton
 
 from linbench.backends.data import Array, Data, Design, Frame, Layout, Native, Pair
-from linbench.backends.torch_backend import triton_gradient, triton_gram
+from linbench.backends.numerics.double_double import add_up
+from linbench.backends.solvers.iterative.state import Run, State
+from linbench.backends.torch_backend import (
+    cuda_graph,
+    triton_design,
+    triton_gradient,
+    triton_gram,
+    triton_product,
+    triton_step,
+)
 from linbench.backends.torch_backend.backend import TorchBackend
 from linbench.backends.torch_backend.triton_gradient import DeviceTiles
+from linbench.backends.torch_backend.triton_rows import is_readable
 from linbench.backends.traits import TRITON
 
+# The data-centre GPUs, whose tensor cores multiply float64 as fast as their plain cores do float32.
+_FAST_IN_FLOAT64 = (8, 0), (9, 0), (10, 0)
 # Triton settles this for each kernel as it is defined, so a later change must not count.
 _INTERPRETED = bool(triton.knobs.runtime.interpret)
+
+
+class _Square(NamedTuple):
+    """A `Design` that is known to be small."""
+
+    x: torch.Tensor
+    y: torch.Tensor
+    rows: int
 
 
 class TritonBackend(TorchBackend):
@@ -22,9 +43,10 @@ class TritonBackend(TorchBackend):
 
     def __init__(self, device: str = "cpu") -> None:
         super().__init__(device)
-        self.processors = (
-            torch.cuda.get_device_properties(device).multi_processor_count if self.on_gpu else 1
-        )
+        self.processors, self.fast_in_float64 = 1, False
+        if self.on_gpu:
+            self.processors = torch.cuda.get_device_properties(device).multi_processor_count
+            self.fast_in_float64 = torch.cuda.get_device_capability(device) in _FAST_IN_FLOAT64
 
     @classmethod
     def version(cls) -> str:
@@ -37,41 +59,37 @@ class TritonBackend(TorchBackend):
         return {name: text for name, text in super().devices().items() if name != "cpu"}
 
     def gram(self, data: Data, frame: Frame, single: bool) -> Array:
-        if not _readable(data):
+        if not is_readable(data):
             return super().gram(data, frame, single)
-        return self.to_host(triton_gram.gram(data, frame, single, self.processors))
+        sums = triton_gram.gram(data, frame, single and not self.fast_in_float64, self.processors)
+        return triton_gram.unpacked(self.to_host(sums), len(frame.scale) + 1)
 
     def gram_product(self, data: Data, frame: Frame, vector: Pair, exact: bool) -> Pair:
-        if exact or len(vector[0]) > triton_gram.WIDEST_PRODUCT or not _readable(data):
+        if len(vector[0]) > triton_product.WIDEST or not is_readable(data):
             return super().gram_product(data, frame, vector, exact)
-        product = self.to_host(triton_gram.gram_product(data, frame, vector[0], self.processors))
+        if exact:
+            parts = triton_product.exact_parts(data, frame, vector, self.processors)
+            return add_up(self.to_host(parts))
+        product = self.to_host(triton_product.plain(data, frame, vector, self.processors))
         return product, np.zeros_like(product)
 
     def design(self, data: Data, layout: Layout) -> Native:
         if layout.walk != "whole":
             return super().design(data, layout)
-        ones = layout.implies_ones(data)
-        layout = layout._replace(intercept=layout.intercept and not ones)
-        rows, width = len(data.x), data.x.shape[1] + layout.intercept
-        dtype = getattr(torch, layout.dtype)
-        tile_rows = triton_gradient.tile_shape(width, dtype.itemsize)[1]
-        x = data.x.new_empty((triton.cdiv(rows, tile_rows), width, tile_rows), dtype=dtype)
-        y = x.new_empty((len(x), tile_rows))
-        step = triton.cdiv(self.block_elements, width * tile_rows)
-        for start in range(0, len(x), step):
-            stop = start + step
-            block = super().design(data.take(slice(start * tile_rows, stop * tile_rows)), layout)
-            x[start:stop] = _in_tiles(block.x, tile_rows).transpose(0, 1)
-            y[start:stop] = _in_tiles(block.y, tile_rows)
-        return DeviceTiles(x, y, rows, ones)
+        if not is_readable(data):
+            data = data._replace(x=_floats(data.x), y=_floats(data.y))
+        return triton_design.tiled(data, layout)
+
+    def square(self, matrix: Array, target: Array, dtype: str) -> Native:
+        return _Square(*super().square(matrix, target, dtype))
 
     def gradient(
-        self, design: Design | DeviceTiles, theta: Native, out: Native
+        self, design: Design | DeviceTiles, theta: Native, out: Native, wanted: Native = None
     ) -> tuple[Native, Any]:
         by_rows = not isinstance(design, DeviceTiles)
         tiles = design if isinstance(design, DeviceTiles) else DeviceTiles(*design, ones=False)
         gradient, loss = triton_gradient.mean_gradient(
-            tiles, theta, design.rows, self.processors, by_rows
+            tiles, theta, design.rows, self.processors, by_rows, wanted=wanted
         )
         return gradient, self.scalar(loss)
 
@@ -82,13 +100,26 @@ class TritonBackend(TorchBackend):
             DeviceTiles(design.x, design.y, size, False), theta, size, self.processors, True, batch
         )[0]
 
+    def stepper(
+        self, going: Callable[..., Any], step: Callable[..., State], run: Run, state: State
+    ) -> cuda_graph.Stepper:
+        fused = triton_step.FusedStep if _is_fusable(run, state) else cuda_graph.EagerStep
+        return fused(going, step, run, state)
 
-def _readable(data: Data) -> bool:
-    """Other types are converted by PyTorch, a block at a time."""
-    return {data.x.dtype, data.y.dtype} <= {torch.float32, torch.float64}
+
+def _floats(values: torch.Tensor) -> torch.Tensor:
+    """In the narrower type that holds them exactly."""
+    return (
+        values.float() if values.itemsize < 4 or values.dtype == torch.float32 else values.double()
+    )
 
 
-def _in_tiles(values: torch.Tensor, length: int) -> torch.Tensor:
-    """`values` with its last axis cut into runs of `length`, the last one padded with zeros."""
-    padded = torch.nn.functional.pad(values, (0, -values.shape[-1] % length))
-    return padded.unflatten(-1, (-1, length))
+def _is_fusable(run: Run, state: State) -> bool:
+    """Whether one program is enough for all but the pass over the data."""
+    size, design = len(state.theta), run.design
+    if size > triton_step.WIDEST:
+        return False
+    if isinstance(design, Design) and design.x.ndim == 3:
+        too_many = len(design.x) > cuda_graph.MOST_STEPS_IN_GRAPH
+        return too_many or design.x[0].numel() <= triton_step.LARGEST_BATCH
+    return isinstance(design, DeviceTiles | _Square)

@@ -86,7 +86,7 @@ def _misfits_kernel(  # type: ignore[no-untyped-def]
 
 @triton.jit
 def _gradient_kernel(  # type: ignore[no-untyped-def]
-    x, y, batch, theta, parts, rows, width, tiles,
+    x, y, batch, wanted, theta, parts, rows, width, tiles,
     COLUMNS: tl.constexpr, ROWS: tl.constexpr, BY_ROWS: tl.constexpr, ONES: tl.constexpr,
     WHOLE_ROWS: tl.constexpr, STAGES: tl.constexpr,
 ):  # fmt: skip
@@ -98,6 +98,8 @@ def _gradient_kernel(  # type: ignore[no-untyped-def]
         x += _first_row(batch, rows) * width
         if WHOLE_ROWS:
             y += _first_row(batch, rows)
+    if wanted is not None:
+        tiles = tl.where(tl.load(wanted) != 0, tiles, 0)
     column = tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
     slope = tl.load(theta + ONES + column, mask=column < width, other=0.0)
     intercept = tl.load(theta)
@@ -149,12 +151,13 @@ def _programs(tiles: int, processors: int) -> int:
 
 def mean_gradient(
     design: DeviceTiles, theta: torch.Tensor, divisor: int, processors: int,
-    by_rows: bool = False, batch: torch.Tensor | None = None,
+    by_rows: bool = False, batch: torch.Tensor | None = None, wanted: torch.Tensor | None = None,
 ) -> tuple[torch.Tensor, torch.Tensor]:  # fmt: skip
     """Half the squared error over `divisor`: its gradient, then its value in float64.
 
     With `by_rows`, `design.x` is plain rows by columns. `batch` then picks one run of
-    `design.rows` rows; it is a tensor so that a CUDA graph can choose anew at each replay.
+    `design.rows` rows; it is a tensor so that a CUDA graph can choose anew at each replay. So is
+    `wanted`, a zero in which spares the pass and leaves the results meaningless.
     """
     x, y, rows, ones = design
     size = len(theta)
@@ -173,7 +176,7 @@ def mean_gradient(
     programs = _programs(tiles, triton.cdiv(processors, chunks))
     parts = x.new_empty((programs, size + 1))
     _gradient_kernel[programs, chunks](
-        x, y, batch, theta, parts, rows, width, tiles,
+        x, y, batch, wanted, theta, parts, rows, width, tiles,
         ONES=int(ones), WHOLE_ROWS=chunks == 1, STAGES=_STAGES, **shape,
     )  # fmt: skip
     gradient, loss = torch.empty_like(theta), theta.new_empty((), dtype=torch.float64)

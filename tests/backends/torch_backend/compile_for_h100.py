@@ -15,11 +15,22 @@ from types import SimpleNamespace
 import numpy as np
 import torch
 import triton
+from torch.utils._pytree import tree_map_only
 from triton.backends.compiler import GPUTarget
 
-from linbench.backends.data import Data, Design, Frame
-from linbench.backends.torch_backend import triton_gradient, triton_gram
+from linbench.backends.data import Data, Design, Frame, Layout
+from linbench.backends.solvers.catalog import SOLVERS
+from linbench.backends.solvers.iterative import driver
+from linbench.backends.solvers.iterative.state import Run, State
+from linbench.backends.torch_backend import (
+    triton_design,
+    triton_gradient,
+    triton_gram,
+    triton_product,
+    triton_step,
+)
 from linbench.backends.torch_backend.triton_backend import TritonBackend
+from linbench.model.fitting import prepare
 
 PROCESSORS = 132
 DTYPES = torch.float64, torch.float32
@@ -92,11 +103,32 @@ def gram(backend, rows, width, dtype, by_columns=False, extras=False):
     x = empty(width, rows, dtype=dtype).T if by_columns else empty(rows, width, dtype=dtype)
     data = Data(x, empty(rows, 1, dtype=dtype))
     if extras:
+        data = data._replace(y=data.y.double())
         weights, low = empty(rows, dtype=torch.float64), torch.empty_like(x, dtype=torch.float64)
         data = data._replace(weights=weights, low=low)
     frame = Frame(*np.ones((2, width + 1)))
-    triton_gram.gram(data, frame, dtype == torch.float32, PROCESSORS)
-    triton_gram.gram_product(data, frame, np.ones(width + 2), PROCESSORS)
+    triton_gram.gram(data, frame, extras, PROCESSORS)
+    for product_of in triton_product.plain, triton_product.exact_parts:
+        product_of(data, frame, np.ones((2, width + 2)), PROCESSORS)
+    triton_design.tiled(data, Layout("whole", frame, *frame, 1.0, True, str(dtype)[6:]))
+
+
+def step(backend, solver, width, dtype, options):
+    """The run is set up by numpy, and its arrays are then swapped for tensors."""
+    X, y = np.hsplit(np.random.default_rng(0).normal(size=(2 * width + 40, width + 1)), [width])
+    descent = prepare(
+        X, y, solver=solver, backend="numpy", dtype=str(dtype)[6:], **options
+    )._descent
+    setup = descent.setup
+    state = State(setup.zeros(), setup.zeros(), descent.method.own_state(setup), 0, 0, 0, 0)
+    design, constants, state = tree_map_only(
+        np.ndarray, lambda a: empty(*a.shape, dtype=dtype), (setup.design, descent.constants, state)
+    )
+    state = State(*state[:3], *empty(4, dtype=torch.float64))
+    if SOLVERS[solver].walk == "whole":
+        design = triton_gradient.DeviceTiles(design[0], design[2], len(X), False)
+    run = Run(backend, *descent.program, design, constants)
+    triton_step.FusedStep(driver._going, driver._step, run, state)(run, state)
 
 
 def cases():
@@ -106,6 +138,11 @@ def cases():
         yield "too-wide", whole, 10**5, 5000, dtype
         yield "batches", batches, 32, 11, dtype
         yield from (("gram", gram, 10**6, width, dtype) for width in (2, 20, 1000))
+    for solver in "gd", "momentum", "adam", "cg", "sgd", "cd-gram":
+        yield "step", step, solver, 10, torch.float64, {}
+    yield "step", step, "sgd", 300, torch.float32, {}
+    yield "step", step, "cd-gram", 1000, torch.float32, {"l1": 0.1}
+    yield "gram", gram, 10**6, 2, torch.float64, True
     yield "no-ones", whole, 3 * 10**9, 3, torch.float32, False
     yield "too-wide-batches", batches, 32, 5001, torch.float64
     yield "gram-extras", gram, 3 * 10**9, 100, torch.float64, True, True

@@ -2,7 +2,9 @@
 
 import gc
 import os
+import time
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 
 import numpy as np
@@ -22,6 +24,7 @@ from linbench.model.fitting import prepare
 
 aten = torch.ops.aten
 SOLVERS = ["gd", "sgd", "momentum", "adam", "cd", "cd-gram"]
+FUSED = {"gd": 4, "momentum": 4, "adam": 4, "cg": 4, "sgd": 4, "cd-gram": 1}  # launches
 INTERPRETED = find_spec("triton") is not None and os.environ.get("TRITON_INTERPRET") == "1"
 
 
@@ -29,11 +32,11 @@ class Tape(TorchDispatchMode):
     """Does what a CUDA graph does: it records operations on fixed memory with their numbers built
     in, changes nothing until it is replayed, and refuses any exchange with the host."""
 
-    recording = None
+    recording, refuses_the_host = None, True
 
     def __init__(self):
         super().__init__()
-        self.calls, self.overwritten, self.replays = [], [], 0
+        self.calls, self.overwritten, self.replays, self.launches = [], [], 0, 0
 
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
         kwargs = kwargs or {}
@@ -42,7 +45,9 @@ class Tape(TorchDispatchMode):
             assert all(index.dtype == torch.int64 and index.ndim for index in args[1])
         else:
             assert not reads_back & set(func.tags), f"{func} waits for the device"
-        assert func is not aten.lift_fresh.default, "a tensor is sent from the host"
+        if self.refuses_the_host:
+            assert func is not aten.lift_fresh.default, "a tensor is sent from the host"
+        self.launches += not func.is_view and "empty" not in func.__name__
         if torch.Tag.inplace_view in func.tags:
             return func(*args, **kwargs)
         if func._schema.is_mutable:
@@ -80,11 +85,13 @@ def record_launches(monkeypatch):
 
     launch = GridExecutor.__call__
 
+    @_disable_current_modes()
     def recorded(*args, **kwargs):
-        if Tape.recording:
-            Tape.recording.calls.append(lambda: launch(*args, **kwargs))
-        with _disable_current_modes():
-            launch(*args, **kwargs)
+        if tape := Tape.recording:
+            tape.launches += 1
+            tape.calls.append(lambda: launch(*args, **kwargs))
+            tape.overwritten += [(a, a.clone()) for a in args if isinstance(a, torch.Tensor)]
+        launch(*args, **kwargs)
 
     monkeypatch.setattr(GridExecutor, "__call__", recorded)
 
@@ -102,7 +109,7 @@ def go_resident(monkeypatch):
             return tapes[-1].record(step)
 
         monkeypatch.setattr(registry, "load", lambda *_: backend)
-        monkeypatch.setattr(cuda_graph, "_capturable", lambda *_: graphs)
+        monkeypatch.setattr(cuda_graph, "_has_graphs", lambda *_: graphs)
         monkeypatch.setattr(cuda_graph, "_captured", captured)
         if name == "triton":
             record_launches(monkeypatch)
@@ -172,15 +179,57 @@ def test_masking_alone_takes_the_same_path(go_resident, rows, solver):
 
 
 @pytest.mark.skipif(not INTERPRETED, reason="needs Triton's interpreter")
-@pytest.mark.parametrize("solver", ["gd", "sgd", "momentum", "adam"])
-def test_tritons_kernels_can_be_replayed(go_resident, rows, solver):
-    options = {"solver": solver, "backend": "triton", "tol": 1e-2, "max_epochs": 6}
-    if solver == "sgd":
-        options["tol"] = 1e-9
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"tol": 1e-9, "max_epochs": 4},
+        {"tol": 0.1, "dtype": "float32"},
+        {"epochs": 5, "l2": 0.3, "history": 2},
+    ],
+    ids=["gives up", "float32", "ridge"],
+)
+@pytest.mark.parametrize("solver", FUSED)
+def test_a_fused_epoch_is_the_shared_one_in_few_launches(go_resident, rows, solver, options):
+    options = {"solver": solver, "backend": "triton"} | options
     expected = outcome(rows, **options)
     tapes = go_resident("triton")
-    assert_same(outcome(rows, **options), expected)
-    assert tapes[0].replays
+    assert_same(outcome(rows, **options), expected, options.get("dtype", "float64"))
+    assert [tape.launches for tape in tapes] == [FUSED[solver]] * (expected.epochs > 2)
+
+
+@pytest.mark.skipif(not INTERPRETED, reason="needs Triton's interpreter")
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"solver": "gd", "l1": 0.05, "epochs": 12},
+        {"solver": "gd", "learning_rate": 1e300},
+        {"solver": "gd", "stop_cost": 0.007},
+        {"solver": "cd-gram", "l1": 0.05},
+        {"solver": "cd-gram", "positive": True},
+        {"solver": "adam", "momentum": 0.0, "epochs": 3},
+        {"solver": "sgd", "batch_size": 7, "epochs": 3},
+    ],
+    ids=lambda options: "-".join([options["solver"], list(options)[1]]),
+)
+def test_a_fused_epoch_keeps_zeros_and_endings(go_resident, rows, options, monkeypatch):
+    expected = outcome(rows, backend="triton", **options)
+    monkeypatch.setattr(cuda_graph, "MOST_STEPS_IN_GRAPH", 2)
+    tapes = go_resident("triton")
+    found = outcome(rows, backend="triton", **options)
+    assert_same(found, expected)
+    assert ((found.coef == 0) == (expected.coef == 0)).all()
+    assert [tape.launches for tape in tapes] == [FUSED[options["solver"]]] * (found.epochs > 2)
+
+
+@pytest.mark.skipif(not INTERPRETED, reason="needs Triton's interpreter")
+def test_a_small_direct_fit_takes_two_kernels_and_little_else(go_resident, monkeypatch):
+    X, y = np.hsplit(np.random.default_rng(0).normal(size=(1000, 11)), [10])
+    go_resident("triton")
+    monkeypatch.setattr(Tape, "recording", tape := Tape())
+    monkeypatch.setattr(Tape, "refuses_the_host", False)
+    with tape:
+        linbench.fit(X, y, backend="triton")
+    assert tape.launches <= 4
 
 
 @pytest.mark.parametrize("penalty", [{"l1": 0.05}, {"positive": True}])
@@ -242,6 +291,28 @@ def test_the_stand_in_refuses_what_a_graph_would(step):
     values = torch.zeros(1)
     with pytest.raises(AssertionError):
         Tape().record(lambda: step(values))
+
+
+def test_graphs_are_captured_and_destroyed_one_at_a_time(monkeypatch):
+    busy, overlaps = [], []
+
+    class Graph:
+        def capture_begin(self, **_):
+            overlaps.append(len(busy))
+            busy.append(1)
+            time.sleep(0.002)
+
+        def capture_end(self):
+            busy.pop()
+
+        def __del__(self):
+            self.capture_begin()
+            self.capture_end()
+
+    monkeypatch.setattr(torch.cuda, "CUDAGraph", Graph)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: bool(cuda_graph._Graph(lambda: None)), range(20)))
+    assert overlaps == [0] * 40
 
 
 @pytest.mark.parametrize("holder", [torch.backends, torch.backends.cuda.matmul])

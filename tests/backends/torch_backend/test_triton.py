@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,7 @@ from linbench.backends.solvers.catalog import SOLVERS
 from linbench.backends.torch_backend import (
     triton_gradient,
     triton_gram,
+    triton_product,
 )
 
 interpreted = pytest.mark.skipif(
@@ -59,7 +61,6 @@ def small_tiles(monkeypatch):
     monkeypatch.setattr(triton_gradient, "TILE_BYTES", 512)
     monkeypatch.setattr(triton_gradient, "MOST_TILES_PER_PROGRAM", 2)
     monkeypatch.setattr(triton_gradient, "_PARTS_AT_ONCE", 2)
-    monkeypatch.setattr(registry.load("triton"), "block_elements", 100)
 
 
 @interpreted
@@ -162,10 +163,9 @@ VIEWS = {
     + [("rows", 13, True), ("columns", 14, False), ("rows", 61, False), ("strided", 62, True)],
 )
 def test_the_gram_matrix_of_small_integers_is_exact(monkeypatch, view, features, single):
-    monkeypatch.setattr(triton_gram, "RUN_ROWS", 32)
-    monkeypatch.setattr(triton_gram, "_WARPS_PER_PROCESSOR", 2)
-    monkeypatch.setattr(triton_gram, "_PRODUCT_WARPS", 1)
-    monkeypatch.setattr(triton_gram, "WIDEST_PRODUCT", 64)
+    monkeypatch.setattr(triton_gram, "RUN_TERMS", max(s.terms for s in triton_gram.SHAPES.values()))
+    monkeypatch.setattr(triton_product, "TILE", 64)
+    monkeypatch.setattr(triton_product, "WIDEST", 64)
     backend, random = registry.load("triton"), np.random.default_rng(features)
     values = VIEWS[view](torch.tensor(random.integers(-9, 10, (70, features + 2)) * 1.0))
     roots, low = random.integers(1, 4, 70), random.integers(-1, 2, (70, features)) / 2
@@ -175,8 +175,28 @@ def test_the_gram_matrix_of_small_integers_is_exact(monkeypatch, view, features,
     z = np.column_stack([np.ones(70), columns * frame.scale - frame.shift]) * roots[:, None]
     assert (backend.gram(data, frame, single) == z.T @ z).all()
     vector = random.integers(-2, 3, features + 3) * 1.0
-    product = backend.gram_product(data, frame, (vector, 0 * vector), False)
-    assert (sum(product) == z.T @ z @ vector).all()
+    for exact in False, True:
+        product = backend.gram_product(data, frame, (vector, 0 * vector), exact)
+        assert (sum(product) == z.T @ z @ vector).all()
+
+
+@interpreted
+@given(seed=st.integers(0, 99), features=st.sampled_from([1, 5, 40]), extras=st.booleans())
+def test_the_exact_product_has_thirty_digits(seed, features, extras):
+    backend, random = registry.load("triton"), np.random.default_rng(seed)
+    values = random.normal(size=(37, features + 1)) * 10.0 ** random.integers(-4, 4, features + 1)
+    weights = random.uniform(0.1, 1, 37) if extras else np.ones(37)
+    low = values[:, :-1] * random.normal(size=(37, features)) * 1e-17 * extras
+    frame = Frame(2.0 ** random.integers(-3, 3, features + 1), random.normal(size=features + 1))
+    vector = random.normal(size=(2, features + 2)) * [[1], [1e-17]]
+    data = Data(values[:, :-1], values[:, -1:], *((weights, low) if extras else ()))
+    found = backend.gram_product(backend.hold(data), frame, vector, True)
+    exact = np.frompyfunc(Fraction, 1, 1)
+    z = (exact(values) + exact(np.pad(low, ((0, 0), (0, 1))))) * exact(frame.scale)
+    z = np.column_stack([exact(np.ones(37)), z - exact(frame.shift)])
+    expected = z.T @ (exact(weights) * (z @ exact(vector).sum(0)))
+    terms = abs(z.T) @ (abs(z) @ abs(vector[0]))
+    assert (abs(exact(np.array(found)).sum(0) - expected) <= 16 * 2.0**-106 * terms).all()
 
 
 @interpreted
@@ -229,8 +249,8 @@ def compiled(tmp_path_factory):
 
 
 def test_every_kernel_compiles_without_atomics_or_tf32(compiled):
-    names = {f"_{name}_kernel" for name in ("gradient", "misfits", "mean", "gram", "product")}
-    assert {one["kernel"] for one in compiled} == names
+    names = "gradient", "misfits", "mean", "gram", "product", "exact_product", "design", "step"
+    assert {one["kernel"] for one in compiled} == {f"_{name}_kernel" for name in names}
     assert not [one for one in compiled if one["atomics"] or one["tf32"]]
     # What a program may have on a desktop GPU since Ampere.
     assert max(one["shared_bytes"] for one in compiled) <= 99 * 1024
