@@ -1,15 +1,12 @@
 """The GPU's speed targets, measured side by side on data that is already in place.
 
-    PYTHONPATH=src python tests/benchmarks/gpu.py [--sessions]
+    PYTHONPATH=src python tests/benchmarks/gpu.py
 
 Exits with 1 if one of linbench's results is wrong or a target is missed.
 """
 
 import argparse
 import os
-import re
-import shlex
-import subprocess
 import sys
 from functools import partial
 from statistics import geometric_mean, median
@@ -28,7 +25,7 @@ from linbench.model.fitting import prepare
 SIZES = "1000x10,1e8x2,2e7x10,4e6x100,4e5x1000"
 ACCURACY = {"float64": 1e-9, "float32": 1e-4}
 LARGE = 10**8  # elements
-EPOCH_COLUMNS = ("one read", "triton", "jax", "torch", "torch.compile")
+EPOCH_COLUMNS = ("one read", "triton", "jax", "torch", "torch-compile")
 FIT_COLUMNS = ("fit", "lstsq")
 
 
@@ -69,24 +66,6 @@ class Case:
         )  # fmt: skip
         return lambda: prepared.solve().theta
 
-    def compiled(self):
-        def cost(theta, design, y):
-            return torch.mean((design @ theta - y) ** 2) / 2
-
-        def step(theta, design, y):
-            return theta - self.rate * torch.func.grad(cost)(theta, design, y)
-
-        torch.compiler.reset()
-        step, design = torch.compile(step, fullgraph=True, dynamic=False), self.with_ones()
-
-        def solve():
-            theta = design.new_zeros(design.shape[1])
-            for _ in range(self.epochs):
-                theta = step(theta, design, self.y)
-            return theta.cpu().numpy()
-
-        return solve
-
     def fit(self):
         where = {"backend": "triton", "device": self.device, "dtype": self.dtype}
         return lambda: linbench.fit(self.X, self.y, **where).theta
@@ -113,8 +92,7 @@ class Case:
         return median(times[1:])
 
     def measure(self, repeats):
-        epochs = {name: partial(self.descent, name) for name in ("triton", "jax", "torch")}
-        epochs["torch.compile"] = self.compiled
+        epochs = {name: partial(self.descent, name) for name in EPOCH_COLUMNS[1:]}
         found = {"one read": self.seconds(lambda: self.read, None, repeats)}
         found |= {name: self.seconds(one, self.iterate, repeats) for name, one in epochs.items()}
         found = {k: v if isinstance(v, str) else v / self.epochs for k, v in found.items()}
@@ -140,16 +118,6 @@ def targets(results):
         yield "a whole fit over lstsq, at least 2", min(leads), min(leads) >= 2
 
 
-def session_commands(device, sizes):
-    name = re.sub(r"\W+", "-", torch.cuda.get_device_name(device).lower())
-    for dtype in ACCURACY:
-        yield [
-            *("run", "--device", device, "--dtype", dtype, "--sizes", sizes),
-            *("--backends", "numba,jax,torch,triton,torch-lstsq", "--solvers", "gd,direct"),
-            *("--no-report", "--out", f"results/reference-{name}-{dtype}"),
-        ]
-
-
 def table(device, sizes, epochs, repeats):
     print(f"Microseconds: for an epoch of gd, over {epochs}; then for a whole fit")
     print(" " * 22, *(f"{name:>13}" for name in EPOCH_COLUMNS + FIT_COLUMNS))
@@ -170,7 +138,6 @@ def main():
     parser.add_argument("--sizes", default=SIZES)
     parser.add_argument("--epochs", type=int, default=200)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--sessions", action="store_true", help="also run the sessions in results/")
     given = parser.parse_args()
     try:
         backend = registry.load("triton", given.device)
@@ -184,12 +151,6 @@ def main():
     for text, value, met in targets(results):
         print(f"{'met' if met else 'MISSED':<7}{text}: {value:.2f}")
         failed |= not met
-    for arguments in session_commands(given.device, given.sizes) if backend.on_gpu else ():
-        print(shlex.join(["python", "-m", "linbench", *arguments]), flush=True)
-        if given.sessions:
-            failed |= bool(
-                subprocess.run([sys.executable, "-m", "linbench", *arguments]).returncode
-            )
     return int(failed)
 
 

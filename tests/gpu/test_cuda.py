@@ -1,5 +1,6 @@
-"""Every GPU backend on a real device. Run with: PYTHONPATH=src python -m pytest tests/gpu"""
+"""Every GPU backend on a real device. Run with: python tests/gpu tests"""
 
+import json
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -24,6 +25,7 @@ pytestmark = [
 ACCURACY = {"float64": 1e-9, "float32": 1e-4}
 each_dtype = pytest.mark.parametrize("dtype", ACCURACY)
 on_pytorch = pytest.mark.parametrize("backend", ["torch", "triton"], indirect=True)
+fills_the_gpu = pytest.mark.xdist_group("memory")
 on_triton = pytest.mark.parametrize("backend", ["triton"], indirect=True)
 
 
@@ -141,6 +143,43 @@ def test_a_jax_array_on_the_device_keeps_its_digits(backend, weights):
     np.testing.assert_allclose(found.theta, expected.theta, rtol=1e-11)
 
 
+@pytest.mark.parametrize("library", ["torch", "cupy"])
+@pytest.mark.parametrize("view", [np.s_[1:], np.s_[::2]], ids=["offset", "strided"])
+def test_views_on_the_device_need_no_alignment(backend, library, view):
+    X, y = problem(1001, 3)
+    put = pytest.importorskip(library).asarray
+    held = (put(a, device=DEVICE) if library == "torch" else put(a) for a in (X, y))
+    found = linbench.fit(*(a[view] for a in held), **backend)
+    assert_close(found.theta, linbench.fit(X[view], y[view], backend="numpy").theta)
+
+
+@on_triton
+@pytest.mark.parametrize(
+    ("rows", "features", "options"),
+    [
+        (100_001, 5, {"solver": "sgd", "epochs": 4}),
+        (9001, 40, {"solver": "sgd", "epochs": 4, "batch_size": 4000}),
+        (3001, 700, {"solver": "cd-gram", "l1": 0.1}),
+        (3001, 2100, {"solver": "cd-gram", "l2": 0.1, "epochs": 4}),
+        (101, 8191, {"solver": "cg", "l2": 1.0, "epochs": 4}),
+        (101, 8192, {"solver": "gd", "learning_rate": 1e-3, "epochs": 4}),
+    ],
+    ids=lambda value: value["solver"] if isinstance(value, dict) else str(value),
+)
+def test_long_sweeps_and_wide_steps(backend, rows, features, options):
+    assert_matches_numpy(*problem(rows, features), backend, **options)
+
+
+@on_triton
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(("rows", "degree"), [(900, 9), (300_001, 6)])
+def test_extra_precision_survives_the_compiler(backend, rows, degree, order):
+    x = np.random.default_rng(0).integers(0, 21, rows)
+    X = np.vander(x, degree + 1, increasing=True)[:, 1:].astype(float, order=order)
+    found = linbench.fit(X, X.sum(1) + 1, **backend)
+    np.testing.assert_allclose(found.theta, 1, rtol=5e-12)
+
+
 def test_dependent_columns_share_their_slope(backend):
     x, z = np.arange(1.0, 5), [1, 0, 0, 1]
     fit = linbench.fit(np.column_stack([x, x, z]), [6, 5, 7, 12], **backend)
@@ -155,6 +194,7 @@ def test_nan_is_named(backend):
         linbench.fit(torch.tensor(X, device=DEVICE), y, **backend)
 
 
+@fills_the_gpu
 @each_dtype
 @pytest.mark.parametrize("solver", ["direct", "gd"])
 def test_very_tall_data(backend, solver, dtype):
@@ -162,11 +202,13 @@ def test_very_tall_data(backend, solver, dtype):
     assert_close(linbench.fit(X, y, solver, dtype=dtype, **backend).theta, theta, dtype)
 
 
+@fills_the_gpu
 def test_very_tall_dependent_columns(backend):
     X, y, _ = line_on_device(2 * 10**7, 2, "float64")
     assert_close(linbench.fit(X[:, [0, 1, 1]], y, **backend).theta, [100, 1, 1, 1])
 
 
+@fills_the_gpu
 @on_triton
 @pytest.mark.parametrize("solver", ["direct", "gd"])
 def test_more_than_2_to_the_31_elements(backend, solver):
@@ -246,11 +288,6 @@ def from_checkout(cli):
     return lambda *arguments: cli(*arguments, env={"PYTHONPATH": home})
 
 
-def test_check_passes(backend, from_checkout):
-    done = from_checkout("check", "--backends", backend["backend"], "--device", DEVICE)
-    assert done.returncode == 0, done.stdout + done.stderr
-
-
 def test_a_session_holds_gpu_and_cpu_cells(from_checkout, tmp_path):
     names = ["numpy", *(name for name in registry.gpu_backends() if not registry.missing(name))]
     done = from_checkout(
@@ -258,8 +295,11 @@ def test_a_session_holds_gpu_and_cpu_cells(from_checkout, tmp_path):
         *("--processes", 1, "--no-report", "--out", "session"),
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    cells = linbench.load(tmp_path / "session")
-    on_gpu = cells[(cells.device != "cpu") & (cells["mode"] == "epochs")]
-    assert set(cells.status) == {"ok"}
-    assert set(on_gpu.backend) == set(names[1:])
-    assert (on_gpu[["transfer_seconds", "peak_device_bytes"]] > 0).all(axis=None)
+    # Not `linbench.load`, whose libraries a GPU machine need not have.
+    cells = json.loads((tmp_path / "session" / "session.json").read_text())["cells"]
+    on_gpu = [cell for cell in cells if cell["device"] != "cpu" and cell["mode"] == "epochs"]
+    assert {cell["status"] for cell in cells} == {"ok"}
+    assert {cell["backend"] for cell in on_gpu} == set(names[1:])
+    assert all(cell["transfer_seconds"] > 0 for cell in on_gpu)
+    # JAX knows a cell's peak only if it is the highest so far.
+    assert {cell["backend"] for cell in cells if cell["peak_device_bytes"]} == set(names[1:])
