@@ -9,7 +9,7 @@ from pathlib import Path
 
 import linbench
 
-ABSENT = ["altair", "bs4", "dask", "distributed", "pydantic", "python_calamine", "vl_convert"]
+ABSENT = ["altair", "bs4", "dask", "distributed", "python_calamine", "vl_convert"]
 NOT_INSTALLED = """
 import sys
 from importlib import metadata
