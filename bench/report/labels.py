@@ -10,7 +10,9 @@ from linbench.bench.report.formatting import SAME, count
 from linbench.bench.sessions.record import OWN, Cell, Mode
 
 MODES: dict[Mode, str] = {"converge": "whole fit", "epochs": "fixed epochs"}
-Role = Literal["ordinary backend", "hand-tuned backend", "ready-made solver", "contender"]
+Role = Literal[
+    "ordinary backend", "hand-tuned backend", "cluster", "ready-made solver", "contender"
+]
 _MARKS = {"alone": "", "same": "=", "unsure": "?"}
 _MEANINGS = {"=": SAME, "?": "could not tell apart"}
 
@@ -37,6 +39,8 @@ def implementation(cell: Cell) -> str:
 
 
 def role(cell: Cell) -> Role:
+    if cell.traits.clustered:  # its workers run the hand-tuned kernels
+        return "cluster"
     if cell.kind == "backend":
         return "hand-tuned backend" if cell.traits.tunes else "ordinary backend"
     return "ready-made solver" if cell.kind == "peer" else "contender"

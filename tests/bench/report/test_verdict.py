@@ -119,6 +119,11 @@ def test_a_tuned_backend_without_its_ordinary_twin_is_not_taken_for_the_library(
     assert "hand-vectorised Numba kernels" in text and "add numba-loops to --backends" in text
 
 
+def test_a_cluster_of_tuned_kernels_is_not_an_ordinary_library(cell, say):
+    text = say([cell("dask", 1, workers=2), cell("numpy", 4), cell("jax", 8)])
+    assert "Use numpy" in text and "Use dask" not in text
+
+
 def test_a_solver_is_named_wherever_the_rival_used_another(cell, say):
     gd, direct = cell("numpy", 6), cell("numpy", 2, solver="direct")
     assert "Use numpy (direct) at 1,000×10: it is 3.0× as fast as numpy (gd)" in say([gd, direct])
