@@ -7,10 +7,12 @@ from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from linbench.bench.analysis.compare import EXIT_STATUSES, Comparison
+from linbench.bench.report import changes, markdown
 from linbench.bench.report.exports import export
 from linbench.bench.report.formatting import one_line
 from linbench.bench.report.verdict import verdict
-from linbench.bench.sessions.record import Session
+from linbench.bench.sessions.record import CellKey, Session
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -66,3 +68,53 @@ class SessionResult:
 
         # In a frame, the page's styles and scripts cannot meet the notebook's.
         return _FRAME.format(escape(html([self.record]).decode()))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ComparisonResult:
+    """A comparison. It is true only if it passed, and a notebook shows it as a table."""
+
+    record: Comparison
+    before: SessionResult
+    after: SessionResult
+
+    @property
+    def outcome(self) -> str:
+        """One of "passed", "failed" and "unsure"."""
+        return self.record.outcome
+
+    @property
+    def ok(self) -> bool:
+        """Whether `linbench compare` would have exited with 0."""
+        return not EXIT_STATUSES[self.outcome]
+
+    @cached_property
+    def table(self) -> "pd.DataFrame":
+        """One row for each cell."""
+        from linbench.bench.sessions.table import frame
+
+        numbers = ["before", "after", "ratio", "ratio_low", "ratio_high"]
+        rows = [
+            [*cell.key, *(seconds or [None] * 2), *(ratio or [None] * 3), outcome, detail]
+            for cell, outcome, detail, ratio, seconds in self.record.changes
+        ]
+        table = frame(rows, [*CellKey._fields, *numbers, "result", "detail"])
+        return table.astype(dict.fromkeys(numbers, "float64"))
+
+    @property
+    def verdict(self) -> str:
+        return "\n".join(map(one_line, changes.summary(self.record)))
+
+    @property
+    def markdown(self) -> str:
+        table, sentences = changes.table(self.record), changes.summary(self.record)
+        return f"{markdown.table(table)}\n\n{markdown.bullets(sentences)}"
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        return self.verdict
+
+    def _repr_markdown_(self) -> str:
+        return self.markdown

@@ -2,46 +2,53 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean, median
 from typing import NamedTuple
 
-from linbench.bench.analysis.ranking import CONFIDENCE, is_ranked
+from linbench.bench.analysis import pairing
+from linbench.bench.analysis.pairing import LOOK_CONFIDENCE, Ratio
+from linbench.bench.analysis.ranking import CONFIDENCE, estimate_of, is_ranked
 from linbench.bench.sessions.record import Cell, CellKey, Session
 from linbench.errors import InputError
 
-THRESHOLD = 1.2
+THRESHOLD = 1.1
+TURNS = "turns"  # a fingerprint that two sessions share if they were timed in turns
 # Processes that run the same code are taken to differ by at least this much (in log time),
 # and that belief counts as this many observations beside a cell's own.
 LEAST_SPREAD = 0.04
 PRIOR_WEIGHT = 12
 FAILURES = ("slower", "broke", "vanished")
+UNSURE = "unsure"
+EXIT_STATUSES = {"passed": 0, "failed": 1, UNSURE: 3}
 _LIMITS = ("timeout", "python_limit")
-
-
-class Ratio(NamedTuple):
-    """After over before. All the intervals of one comparison hold together at 95%."""
-
-    value: float
-    low: float
-    high: float
 
 
 class Change(NamedTuple):
     cell: Cell  # from the later session, unless it vanished
     outcome: str
     detail: str = ""
-    ratio: Ratio | None = None
+    ratio: Ratio | None = None  # after over before; a comparison's intervals hold together
     seconds: tuple[float, float] | None = None  # before and after
 
 
 class Comparison(NamedTuple):
     changes: list[Change]
     warnings: list[str]
+    threshold: float
+    took_turns: bool
 
     @property
     def failures(self) -> list[Change]:
         return [change for change in self.changes if change.outcome in FAILURES]
+
+    @property
+    def outcome(self) -> str:
+        """It has passed only if it timed something, and ruled out the threshold everywhere."""
+        if self.failures:
+            return "failed"
+        in_doubt = any(change.outcome == UNSURE for change in self.changes)
+        return UNSURE if in_doubt or not any(one.ratio for one in self.changes) else "passed"
 
 
 class _Level(NamedTuple):
@@ -53,19 +60,40 @@ class _Level(NamedTuple):
     unsettled: float  # the typical gap between a process's two fastest rounds
 
 
+def require_threshold(threshold: float) -> None:
+    if not isinstance(threshold, int | float) or not 1 <= threshold < math.inf:
+        raise InputError(f"--threshold is a ratio of at least 1, such as 1.2, not {threshold!r}")
+
+
 def compare(before: Session, after: Session, threshold: float = THRESHOLD) -> Comparison:
     """Every cell's change. A slowdown must be both certain and at least `threshold` times."""
-    if not 1 <= threshold < math.inf:
-        raise InputError(f"--threshold is a ratio of at least 1, such as 1.2, not {threshold:g}")
-    if not any(map(is_ranked, before.cells)):
+    require_threshold(threshold)
+    turns = TURNS in before.fingerprints and before.fingerprints[TURNS] == after.fingerprints.get(
+        TURNS
+    )
+    if not turns and not any(map(is_ranked, before.cells)):
         raise InputError(f"{before.name} has no verified time to compare with")
     old, new = _matched(before, after)
     timed = [key for key in old if key in new and is_ranked(old[key]) and is_ranked(new[key])]
-    changes = _time_changes([(old[key], new[key]) for key in timed], threshold)
+    pairs = [(old[key], new[key]) for key in timed]
+    measured = zip(pairs, (_in_turns if turns else _apart)(pairs), strict=True)
+    changes = [
+        Change(cell, _outcome(ratio, threshold), "", ratio, (seconds, seconds * ratio.value))
+        for (_, cell), (seconds, ratio) in measured
+    ]
     same_limits = all(before.settings.get(name) == after.settings.get(name) for name in _LIMITS)
     untimed = (key for key in old | new if key not in timed)
-    others = (_status_change(old.get(key), new.get(key), same_limits) for key in untimed)
-    return Comparison(changes + [c for c in others if c], _warnings(before, after))
+    others = (_status_change(old.get(key), new.get(key), same_limits, turns) for key in untimed)
+    changes += filter(None, others)
+    return Comparison(changes, _warnings(before, after, turns), threshold, turns)
+
+
+def is_settled(change: Change, threshold: float) -> bool:
+    """Whether more timing is unlikely to turn a pass into a failure, or the other way round."""
+    if change.ratio is None:
+        return True
+    clearly_slower = change.outcome == "slower" and change.ratio.low > math.sqrt(threshold)
+    return clearly_slower or change.ratio.high < threshold
 
 
 def _matched(*sessions: Session) -> list[dict[CellKey, Cell]]:
@@ -80,7 +108,10 @@ def _matched(*sessions: Session) -> list[dict[CellKey, Cell]]:
 
     uses = (Counter(map(loose, session.cells + session.pending)) for session in sessions)
     scaled = {key for counter in uses for key, number in counter.items() if number > 1}
-    return [{c.key if loose(c) in scaled else loose(c): c for c in s.cells} for s in sessions]
+    return [
+        {c.key if loose(c) in scaled else loose(c): c for c in s.cells + s.pending}
+        for s in sessions
+    ]
 
 
 def _level(cell: Cell) -> _Level:
@@ -110,19 +141,24 @@ def _typical_variance(spreads: Iterable[tuple[float, int]]) -> float:
     return max(LEAST_SPREAD**2, median(variances or [0.0]))
 
 
-def _time_changes(pairs: list[tuple[Cell, Cell]], threshold: float) -> list[Change]:
+def _in_turns(pairs: list[tuple[Cell, Cell]]) -> Iterator[tuple[float, Ratio]]:
+    """Each cell's time before, and its ratio, from processes that were timed side by side."""
+    for old, new in pairs:
+        confidence = 1 - (1 - LOOK_CONFIDENCE) / len(pairs)
+        yield estimate_of(old).seconds, pairing.ratio(new, old, confidence)
+
+
+def _apart(pairs: list[tuple[Cell, Cell]]) -> Iterator[tuple[float, Ratio]]:
+    """The same, from sessions that ran at different times."""
     levels = [(_level(old), _level(new)) for old, new in pairs]
     typical = _typical_variance(map(_spread, levels))
-    changes = []
     for (old, new), (first, second) in zip(pairs, levels, strict=True):
         # Fixed work is compared epoch for epoch, should the two sessions have chosen other counts.
         work = new.epochs / old.epochs if new.mode == "epochs" and new.epochs and old.epochs else 1
-        seconds = (math.exp(first.mean) * work, math.exp(second.mean))
-        value = seconds[1] / seconds[0]
+        seconds = math.exp(first.mean) * work
+        value = math.exp(second.mean) / seconds
         margin = _margin(first, second, typical, len(pairs))
-        ratio = Ratio(value, value / margin, value * margin)
-        changes.append(Change(new, _outcome(ratio, threshold), "", ratio, seconds))
-    return changes
+        yield seconds, Ratio(value, value / margin, value * margin)
 
 
 def _margin(first: _Level, second: _Level, typical: float, cells: int) -> float:
@@ -138,15 +174,31 @@ def _margin(first: _Level, second: _Level, typical: float, cells: int) -> float:
 
 
 def _outcome(ratio: Ratio, threshold: float) -> str:
+    if ratio.low > 1 and ratio.value >= threshold:
+        return "slower"
+    if ratio.high >= threshold:
+        return UNSURE
     if ratio.low > 1:
-        return "slower" if ratio.value >= threshold else "slightly slower"
+        return "slightly slower"
     if ratio.high < 1:
         return "faster"
-    return "unsure" if ratio.value >= threshold else "same"
+    return "same" if ratio.low > 1 / threshold else "same or faster"
 
 
-def _status_change(old: Cell | None, new: Cell | None, same_limits: bool) -> Change | None:
+def _ran_out_of_time(cell: Cell | None) -> bool:
+    return bool(cell and cell.status == "skipped" and (not cell.reason or "budget" in cell.flags))
+
+
+def _status_change(
+    old: Cell | None, new: Cell | None, same_limits: bool, turns: bool
+) -> Change | None:
     """What became of a cell that lacks a time in one session or both."""
+    if old and new:
+        if _ran_out_of_time(new) or (_ran_out_of_time(old) and is_ranked(new)):
+            return Change(new, UNSURE, "a session ended before it was timed")
+        # The checkout or the environment may be at fault, and a slowdown would go unseen.
+        if turns and old.status == "failed" and is_ranked(new):
+            return Change(new, UNSURE, f"before, it failed: {old.reason}")
     if new is None or new.status == "skipped":
         if old is None or old.status == "skipped":
             return None
@@ -157,7 +209,7 @@ def _status_change(old: Cell | None, new: Cell | None, same_limits: bool) -> Cha
         return Change(old, "vanished", f"skipped: {new.reason}" if new else "not measured")
     is_new = old is None or old.status == "skipped"
     if is_ranked(new):
-        return Change(new, "new" if is_new else "fixed")
+        return Change(new, "new" if is_new else "fixed", old.reason if old and turns else "")
     detail = f"{new.status}: {new.reason}" if new.status != "ok" else "impossibly fast"
     if new.kind == "peer":
         return Change(new, "peer's fault", detail)
@@ -166,7 +218,7 @@ def _status_change(old: Cell | None, new: Cell | None, same_limits: bool) -> Cha
     return Change(new, "still broken", detail)
 
 
-def _warnings(before: Session, after: Session) -> list[str]:
+def _warnings(before: Session, after: Session, turns: bool) -> list[str]:
     old, new = _circumstances(before), _circumstances(after)
     warnings = [
         f"The {what} differ: {old[what]} before, {new[what]} after."
@@ -175,7 +227,7 @@ def _warnings(before: Session, after: Session) -> list[str]:
     ]
     if old["machines"] != new["machines"]:
         warnings.insert(1, "Ratios between machines measure the hardware as well as the code.")
-    for name, session in (("earlier", before), ("later", after)):
+    for name, session in () if turns else (("earlier", before), ("later", after)):
         if session.noisy:
             warnings.append(f"The machine was noisy during the {name} session.")
         if not session.finished:

@@ -7,7 +7,7 @@ from linbench.backends import forks, late_threads  # noqa: F401
 from linbench.errors import FitError, InputError
 
 if TYPE_CHECKING:
-    from linbench.bench.api import load, run
+    from linbench.bench.api import compare, load, run
     from linbench.model.distributed.partitions import Partitions
     from linbench.model.estimator import LinearRegression
     from linbench.model.evaluation.cross_validation import cross_validate
@@ -24,6 +24,7 @@ __all__ = [
     "InputError",
     "LinearRegression",
     "Partitions",
+    "compare",
     "cross_validate",
     "fit",
     "hold_out",
@@ -41,6 +42,7 @@ _HOMES = {
     "Fit": "model.result",
     "LinearRegression": "model.estimator",
     "Partitions": "model.distributed.partitions",
+    "compare": "bench.api",
     "cross_validate": "model.evaluation.cross_validation",
     "fit": "model.fitting",
     "hold_out": "model.evaluation.folds",

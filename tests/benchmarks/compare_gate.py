@@ -1,96 +1,101 @@
-"""Measures how often `linbench compare` cries wolf, and how often it catches a 1.5x slowdown.
+"""Measures how often `linbench compare --against` catches a 1.15x slowdown, and cries wolf.
 
-    python tests/benchmarks/compare_gate.py [--trials 20] [--processes N] [--keep FOLDER]
+    python tests/benchmarks/compare_gate.py [--trials 20] [--busy 1] [--keep FOLDER] [-- OPTIONS]
 
-Each trial runs two real sessions of the contender below: one unchanged, and one that does half as
-much work again, in one cell or (every other trial) in all. Both are compared with the previous
-trial's unchanged session. Exits with 1 if either rate misses its target of 1 in 20.
+The contender solves its problem 20 times over. Each trial runs the real command twice, with default
+options, beside a busy process: with the working tree unchanged, and with 23 solves at one size or,
+every other trial, at both. Exits with 1 if a target is missed: the slowdown fails 19 times in 20;
+unchanged code passes 19 times in 20, and fails at most once in 100; no run takes over 60 s.
 """
 
 import argparse
-import os
+import re
 import subprocess
 import sys
 import tempfile
+import time
+from collections import Counter
+from contextlib import ExitStack
 from pathlib import Path
 
+from linbench.bench.analysis.compare import EXIT_STATUSES
+from linbench.bench.gate.planning import SIZES
+from linbench.bench.run.settings import parse_size
+
+ROWS = [parse_size(size)[0] for size in SIZES]
+OUTCOMES = {status: outcome for outcome, status in EXIT_STATUSES.items()}
+MOST_SECONDS = 60
+# It copies no data: fresh memory costs the first solve alone, which would dilute the slowdown.
+CONTENDER = """
 import numpy as np
 
-ROWS = (2_000, 10_000, 50_000)
-SLOWED = "COMPARE_GATE_SLOWED_ROWS"
-
-
-def normal_equations(X, y):
-    """Solves the problem twice over, or three times where it is to be slowed.
-
-    It copies no data: fresh memory costs the first solve alone, which would dilute the slowdown.
-    """
-    for _ in range(3 if str(len(y)) in os.environ.get(SLOWED, "").split() else 2):
+def fit(X, y):
+    for _ in range(23 if len(y) in {slowed} else 20):
         means, level = np.einsum("ij->j", X) / len(y), y.mean()
         gram = X.T @ X / len(y) - np.outer(means, means)
         slopes = np.linalg.solve(gram, y @ X / len(y) - level * means)
     return np.append(level - means @ slopes, slopes)
+"""
 
 
-def run_session(folder, processes, slowed=()):
-    options = {
-        "--backends": "none",
-        "--contender": f"{__file__}:normal_equations",
-        "--sizes": ",".join(f"{rows}x10" for rows in ROWS),
-        "--processes": processes,
-        "--threads": 1,
-        "--out": folder,
-    }
-    arguments = [f"{name}={value}" for name, value in options.items() if value]
+def write(repository, slowed):
+    (repository / "mine.py").write_text(CONTENDER.format(slowed=list(slowed)))
+
+
+def commit(repository):
+    author = ["-c", "user.name=gate", "-c", "user.email=gate@example.com"]
+    write(repository, [])
+    for arguments in (["init"], ["add", "."], [*author, "commit", "--no-gpg-sign", "-m", "Solve"]):
+        subprocess.run(["git", *arguments], cwd=repository, check=True, capture_output=True)
+
+
+def gate(repository, slowed, options):
+    """The outcome, the seconds that it took, and each cell's ratio."""
+    write(repository, slowed)
+    command = ["compare", "--against", "HEAD", "--contender", "mine.py:fit", *options]
+    began = time.monotonic()
     done = subprocess.run(
-        [sys.executable, "-m", "linbench", "run", "--no-report", *arguments],
-        env=os.environ | {SLOWED: " ".join(map(str, slowed))},
-        capture_output=True,
-        text=True,
+        [sys.executable, "-m", "linbench", *command], cwd=repository, capture_output=True, text=True
     )
-    if done.returncode:
+    seconds, ratios = time.monotonic() - began, re.findall(r"[\d.]+× \(.*?\)", done.stdout)
+    if done.returncode not in OUTCOMES or not ratios:
         sys.exit(done.stdout + done.stderr)
-    return folder
+    return OUTCOMES[done.returncode], seconds, ratios
 
 
-def gate(before, after):
-    """The rows of the cells that fail, and every cell's ratio."""
-    from linbench.bench.analysis.compare import compare
-    from linbench.bench.sessions.record import read_session
-
-    comparison = compare(read_session(before), read_session(after))
-    ratios = " ".join(f"{c.ratio.value:.2f}" if c.ratio else c.outcome for c in comparison.changes)
-    return {change.cell.rows for change in comparison.failures}, ratios
-
-
-def measure(root, trials, processes):
-    before = run_session(root / "same-0", processes)
-    alarms = caught = 0
-    for trial in range(1, trials + 1):
-        slowed = [ROWS[trial // 2 % len(ROWS)]] if trial % 2 else ROWS
-        slow = run_session(root / f"slow-{trial}", processes, slowed)
-        same = run_session(root / f"same-{trial}", processes)
-        (wrongly, same_ratios), (rightly, slow_ratios) = gate(before, same), gate(before, slow)
-        alarm, hit = bool(wrongly), bool(rightly & set(slowed))
-        print(
-            f"{trial:3}  unchanged {same_ratios} {'FALSE ALARM' if alarm else 'passed':11}"
-            f"  {len(slowed)} slowed {slow_ratios} {'caught' if hit else 'MISSED'}",
-            flush=True,
-        )
-        alarms, caught, before = alarms + alarm, caught + hit, same
-    return alarms, caught
+def measure(repository, options):
+    counts, seconds = {"unchanged": Counter(), "slowed": Counter()}, []
+    for trial in range(options.trials):
+        some = ROWS if trial % 2 else [ROWS[trial // 2 % len(ROWS)]]
+        for kind, slowed in (("unchanged", []), ("slowed", some)):
+            keep = ["--out", options.keep.resolve() / f"{kind}-{trial}"] if options.keep else []
+            outcome, took, ratios = gate(repository, slowed, [*options.more, *keep])
+            counts[kind][outcome] += 1
+            seconds.append(took)
+            print(f"{trial + 1:3} {kind:9} {outcome:6} {took:4.0f} s ", *ratios, flush=True)
+    return counts, sorted(seconds)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--trials", type=int, default=20)
-    parser.add_argument("--processes", type=int, help="for each session; by default, run's own")
+    parser.add_argument("--busy", type=int, default=1, help="processes that spin meanwhile")
     parser.add_argument("--keep", type=Path, help="a new folder in which to leave the sessions")
+    parser.add_argument("more", nargs="*", help="after --, options for linbench compare")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        alarms, caught = measure(options.keep or Path(scratch), options.trials, options.processes)
-    print(f"false alarms: {alarms} in {options.trials}; caught: {caught} in {options.trials}")
-    return int(20 * max(alarms, options.trials - caught) > options.trials)
+    with ExitStack() as stack:
+        repository = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        commit(repository)
+        for _ in range(options.busy):
+            busy = stack.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"]))
+            stack.callback(busy.kill)
+        counts, seconds = measure(repository, options)
+    for kind, found in counts.items():
+        print(f"{kind}:", ", ".join(f"{found[one]} {one}" for one in EXIT_STATUSES))
+    print(f"median {seconds[len(seconds) // 2]:.0f} s, longest {seconds[-1]:.0f} s")
+    right = min(counts["unchanged"]["passed"], counts["slowed"]["failed"])
+    met = 20 * right >= 19 * options.trials and seconds[-1] <= MOST_SECONDS
+    return int(not met or 100 * counts["unchanged"]["failed"] > options.trials)
 
 
 if __name__ == "__main__":

@@ -1,33 +1,46 @@
 """`linbench compare`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from linbench.bench.analysis.compare import THRESHOLD, compare
-from linbench.bench.report import changes, markdown
-from linbench.bench.report.overlay import read_sessions
-from linbench.cli.render.columns import aligned
-from linbench.cli.terminal import printable
+from linbench.bench.analysis.compare import EXIT_STATUSES, THRESHOLD
+from linbench.cli.session_options import AsMarkdown, Build, Threshold, runs_sessions
+from linbench.cli.terminal import notice
 
 
+@runs_sessions
 def command(
-    before: Annotated[Path, typer.Argument(help="The earlier session.")],
-    after: Annotated[Path, typer.Argument(help="The later session.")],
-    threshold: Annotated[
-        float, typer.Option(metavar="RATIO", help="The smallest slowdown that fails.")
-    ] = THRESHOLD,
-    as_markdown: Annotated[
-        bool, typer.Option("--markdown", help="Print Markdown for a pull request.")
-    ] = False,
+    settings: dict[str, Any],
+    before: Annotated[
+        str | None, typer.Argument(help="The earlier session, or FILE.py:FUNCTION.")
+    ] = None,
+    after: Annotated[str | None, typer.Argument(help="The later one.")] = None,
+    against: Annotated[
+        str | None,
+        typer.Option(metavar="REVISION", help="Time the working tree in turns with this commit."),
+    ] = None,
+    python: Annotated[
+        str | None,
+        typer.Option(metavar="OTHER", help="Time this environment in turns with that Python's."),
+    ] = None,
+    build: Build = None,
+    threshold: Threshold = THRESHOLD,
+    as_markdown: AsMarkdown = False,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Keep the two sessions that are timed.")
+    ] = None,
 ) -> None:
-    """Compare two sessions. Exits with 1 if a cell got slower, broke or vanished."""
-    earlier, later = read_sessions([before, after])
-    comparison = compare(earlier, later, threshold)
-    table, sentences = changes.table(comparison), comparison.warnings + changes.summary(comparison)
-    if as_markdown:
-        print(markdown.table(table), markdown.bullets(sentences), sep="\n\n")
-    else:
-        print(*aligned([table.header, *table.rows]), "", *map(printable, sentences), sep="\n")
-    raise typer.Exit(1 if comparison.failures else 0)
+    """Say whether the code got slower or broke. Exits with 1 if so, and 3 if it cannot tell."""
+    from linbench.bench.api import compared
+    from linbench.bench.report import changes
+    from linbench.cli.render.changes import print_findings
+    from linbench.cli.render.session import progress
+
+    with progress() as show:
+        found = compared(
+            before, after, against, python, build, threshold, out, settings, notice, show
+        ).record
+    print_findings(changes.table(found), changes.summary(found), as_markdown)
+    raise typer.Exit(EXIT_STATUSES[found.outcome])

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial, wraps
 from inspect import Signature, signature
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
@@ -20,6 +20,14 @@ INTERRUPTED = 130
 Text = str | None
 Number = float | None
 Whole = int | None
+Threshold = Annotated[
+    float, typer.Option(metavar="RATIO", help="The smallest slowdown that fails.")
+]
+AsMarkdown = Annotated[bool, typer.Option("--markdown", help="Print Markdown for a pull request.")]
+Build = Annotated[
+    str | None,
+    typer.Option(metavar="COMMAND", help="A shell command to run first in a revision's files."),
+]
 
 
 def _option(panel: str | None, text: str, metavar: str | None = None, *flags: str) -> Any:

@@ -1,0 +1,1 @@
+"""Timing two versions of the same code in turns: revisions, environments or functions."""

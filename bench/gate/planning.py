@@ -1,0 +1,68 @@
+"""What a comparison measures: the settings of `run`, with defaults that suit a gate."""
+
+import sys
+from dataclasses import replace
+from functools import partial
+from operator import attrgetter
+from typing import Any
+
+from linbench.bench.entrants import contenders
+from linbench.bench.entrants.contenders import Contender
+from linbench.bench.gate.repository import Repository
+from linbench.bench.gate.turns import FOREIGN
+from linbench.bench.run import settings
+from linbench.bench.run.plan import Notify, SessionPlan, make_plan
+from linbench.bench.sessions.record import Session
+from linbench.errors import InputError
+
+SIZES = ["1000x10", "100000x10"]
+
+
+def gate_plan(given: dict[str, Any], notify: Notify) -> SessionPlan:
+    """Only what is named runs, at two sizes, unless a preset is asked for."""
+    if "preset" not in given:
+        given = {"backends": []} | ({} if "data" in given else {"sizes": SIZES}) | given
+    plan = make_plan(settings.resolve(given), notify)
+    if clustered := [job.cell.backend for job in plan.jobs if job.entrant.traits.clustered]:
+        notify(f"left out {clustered[0]}: a cluster's workers cannot be given a side's code")
+        plan.jobs = [job for job in plan.jobs if not job.entrant.traits.clustered]
+    if not plan.jobs:
+        raise InputError("there is nothing else to compare")
+    return plan
+
+
+def by_name(item: Any) -> Any:
+    """A Python object as a contender that is imported, and so can be taken from any revision."""
+    (contender, *_) = contenders.parse_all([item])
+    if not contender.pickled:
+        return item
+    plain = isinstance(item, partial) and not item.args
+    target, keywords = (item.func, item.keywords) if plain else (item, {})
+    module, name = getattr(target, "__module__", ""), getattr(target, "__qualname__", "")
+    try:
+        importable = module != "__main__" and attrgetter(name)(sys.modules[module]) is target
+    except (AttributeError, KeyError):
+        importable = False
+    if not importable:
+        raise InputError(
+            f"{contender.name} cannot be looked up in another revision: give a function or class "
+            "that a module defines at its top level, or name it as FILE.py:FUNCTION"
+        )
+    listed = ", ".join(f"{key}=[{value!r}]" for key, value in keywords.items())
+    (named,) = contenders.parse_all([f"sys:{name}({listed})"])
+    return replace(named, module=module, folders=contender.folders)
+
+
+def repository_of(plan: SessionPlan) -> Repository:
+    own = (job.entrant for job in plan.jobs if isinstance(job.entrant, Contender))
+    files = [file for one in dict.fromkeys(own) if (file := one.source)]
+    return Repository.holding([file for file in files if "site-packages" not in file.parts])
+
+
+def note_foreign(session: Session, notify: Notify) -> None:
+    """Comparing code with itself would pass whatever had changed."""
+    names = list(dict.fromkeys(cell.backend for cell in session.cells if cell.reason == FOREIGN))
+    if names and all(cell.status == "skipped" for cell in session.cells):
+        raise InputError(f"there is nothing to compare: {names[0]} {FOREIGN}")
+    for name in names:
+        notify(f"left out {name}: it {FOREIGN}")
