@@ -21,6 +21,8 @@ PRIOR_WEIGHT = 12
 FAILURES = ("slower", "broke", "vanished")
 UNSURE = "unsure"
 EXIT_STATUSES = {"passed": 0, "failed": 1, UNSURE: 3}
+# An interval wider than this may settle the outcome, but says little of the change's size.
+_WIDEST_SETTLED = 1.5
 _LIMITS = ("timeout", "python_limit")
 
 
@@ -28,7 +30,7 @@ class Change(NamedTuple):
     cell: Cell  # from the later session, unless it vanished
     outcome: str
     detail: str = ""
-    ratio: Ratio | None = None  # after over before; a comparison's intervals hold together
+    ratio: Ratio | None = None  # after over before
     seconds: tuple[float, float] | None = None  # before and after
 
 
@@ -78,7 +80,7 @@ def compare(before: Session, after: Session, threshold: float = THRESHOLD) -> Co
     pairs = [(old[key], new[key]) for key in timed]
     measured = zip(pairs, (_in_turns if turns else _apart)(pairs), strict=True)
     changes = [
-        Change(cell, _outcome(ratio, threshold), "", ratio, (seconds, seconds * ratio.value))
+        Change(cell, outcome_of(ratio, threshold), "", ratio, (seconds, seconds * ratio.value))
         for (_, cell), (seconds, ratio) in measured
     ]
     same_limits = all(before.settings.get(name) == after.settings.get(name) for name in _LIMITS)
@@ -92,6 +94,8 @@ def is_settled(change: Change, threshold: float) -> bool:
     """Whether more timing is unlikely to turn a pass into a failure, or the other way round."""
     if change.ratio is None:
         return True
+    if change.ratio.high > _WIDEST_SETTLED * change.ratio.low:
+        return False
     clearly_slower = change.outcome == "slower" and change.ratio.low > math.sqrt(threshold)
     return clearly_slower or change.ratio.high < threshold
 
@@ -144,8 +148,9 @@ def _typical_variance(spreads: Iterable[tuple[float, int]]) -> float:
 def _in_turns(pairs: list[tuple[Cell, Cell]]) -> Iterator[tuple[float, Ratio]]:
     """Each cell's time before, and its ratio, from processes that were timed side by side."""
     for old, new in pairs:
-        confidence = 1 - (1 - LOOK_CONFIDENCE) / len(pairs)
-        yield estimate_of(old).seconds, pairing.ratio(new, old, confidence)
+        # Any one cell can fail a comparison, but all must pass it: only lower ends are corrected.
+        low = pairing.ratio(new, old, 1 - (1 - LOOK_CONFIDENCE) / len(pairs)).low
+        yield estimate_of(old).seconds, pairing.ratio(new, old)._replace(low=low)
 
 
 def _apart(pairs: list[tuple[Cell, Cell]]) -> Iterator[tuple[float, Ratio]]:
@@ -173,7 +178,7 @@ def _margin(first: _Level, second: _Level, typical: float, cells: int) -> float:
     return math.exp(quantile * error)
 
 
-def _outcome(ratio: Ratio, threshold: float) -> str:
+def outcome_of(ratio: Ratio, threshold: float) -> str:
     if ratio.low > 1 and ratio.value >= threshold:
         return "slower"
     if ratio.high >= threshold:

@@ -70,5 +70,5 @@ def time_both(
         stack.enter_context(folder.locked(out))
         turns = Turns(plan, machine.measure(plan.settings.device), threshold, progress)
         sessions = turns.time([before, after], out, clock)
-    planning.note_foreign(sessions[-1], notify)
+    planning.without_foreign(plan.jobs, sessions[-1], notify)
     return sessions

@@ -4,14 +4,16 @@ import sys
 from dataclasses import replace
 from functools import partial
 from operator import attrgetter
+from pathlib import Path
 from typing import Any
 
 from linbench.bench.entrants import contenders
 from linbench.bench.entrants.contenders import Contender
+from linbench.bench.entrants.user_code import is_users
 from linbench.bench.gate.repository import Repository
 from linbench.bench.gate.turns import FOREIGN
 from linbench.bench.run import settings
-from linbench.bench.run.plan import Notify, SessionPlan, make_plan
+from linbench.bench.run.plan import Job, Notify, SessionPlan, make_plan
 from linbench.bench.sessions.record import Session
 from linbench.errors import InputError
 
@@ -53,16 +55,21 @@ def by_name(item: Any) -> Any:
     return replace(named, module=module, folders=contender.folders)
 
 
-def repository_of(plan: SessionPlan) -> Repository:
+def sources(plan: SessionPlan) -> dict[Contender, Path]:
     own = (job.entrant for job in plan.jobs if isinstance(job.entrant, Contender))
-    files = [file for one in dict.fromkeys(own) if (file := one.source)]
-    return Repository.holding([file for file in files if "site-packages" not in file.parts])
+    return {one: file for one in dict.fromkeys(own) if (file := one.source)}
 
 
-def note_foreign(session: Session, notify: Notify) -> None:
+def repository_of(plan: SessionPlan) -> Repository:
+    return Repository.holding([file for file in sources(plan).values() if is_users(str(file))])
+
+
+def without_foreign(jobs: list[Job], session: Session, notify: Notify) -> list[Job]:
     """Comparing code with itself would pass whatever had changed."""
     names = list(dict.fromkeys(cell.backend for cell in session.cells if cell.reason == FOREIGN))
-    if names and all(cell.status == "skipped" for cell in session.cells):
+    kept = [job for job in jobs if job.cell.backend not in names]
+    if not kept:
         raise InputError(f"there is nothing to compare: {names[0]} {FOREIGN}")
     for name in names:
         notify(f"left out {name}: it {FOREIGN}")
+    return kept

@@ -25,7 +25,9 @@ FOREIGN = "runs no code of this repository, so no revision changes it"
 _FEWEST_PAIRS = 3
 # With no budget, a cell in doubt gets this many pairs, and then more while its seconds last.
 _PAIRS_IN_DOUBT = 5
-_SECONDS_PER_CELL, _LEAST_SECONDS = 20.0, 40.0
+_SECONDS_PER_CELL, _LEAST_SECONDS = 22.5, 45.0
+# Starting a pair of processes takes about a second, so a slow cell gets longer than in a session.
+_WARM_SECONDS = 1.2
 
 
 class _SideRunner(Runner):
@@ -46,7 +48,7 @@ class Turns:
     plan: SessionPlan
     machine: Machine
     threshold: float
-    progress: OnProgress
+    progress: OnProgress = lambda *_: None
 
     def time(self, sides: Sequence[Side], out: Path, clock: Clock) -> list[Session]:
         """`sides` is before and after, or after alone."""
@@ -121,6 +123,8 @@ class Turns:
                         one.cell = skipped(replace(one.cell, status="skipped"), FOREIGN)
                     return
                 samplers += begun
+        for sampler in samplers:
+            sampler.enough_seconds = _WARM_SECONDS
         while samplers := [sampler for sampler in samplers if not sampler.done]:
             for sampler in random.sample(samplers, len(samplers)):
                 sampler.round()

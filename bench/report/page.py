@@ -25,7 +25,7 @@ def figures(view: View, every: list[View], painter: Painter) -> dict[str, list[c
     return found
 
 
-def html(sessions: list[Session]) -> bytes:
+def templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -35,6 +35,11 @@ def html(sessions: list[Session]) -> bytes:
     )
     environment.tests["noted"] = lambda value: isinstance(value, tables.Value)
     environment.tests["best"] = lambda value: isinstance(value, tables.Best)
+    return environment
+
+
+def html(sessions: list[Session]) -> bytes:
+    environment = templates()
     painter, every = Painter(entries_of(sessions)), views(sessions)
     drawn = [figures(view, every, painter) for view in every]
     body = environment.get_template("report.jinja").render(

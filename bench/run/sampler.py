@@ -28,6 +28,8 @@ class Wrong(WorkerError):
 
 
 class Sampler:
+    enough_seconds = _ENOUGH_SECONDS
+
     def __init__(
         self,
         job: Job,
@@ -103,7 +105,7 @@ class Sampler:
             first_call_seconds=first.seconds[0] + compiling,
         )
         warm_seconds = sum(map(sum, rounds)) + sum(transfers)
-        enough = len(rounds) >= _FEWEST_ROUNDS and warm_seconds >= _ENOUGH_SECONDS
+        enough = len(rounds) >= _FEWEST_ROUNDS and warm_seconds >= self.enough_seconds
         if enough or len(rounds) >= self.most_rounds:
             self._record_process(finished=True)
             self._trace()

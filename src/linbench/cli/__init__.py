@@ -13,7 +13,7 @@ from linbench import FitError, InputError
 from linbench.cli.repeats import Command
 from linbench.cli.terminal import notice
 
-COMMANDS = ("run", "check", "report", "compare", "fit", "predict", "backends")
+COMMANDS = ("run", "check", "report", "compare", "history", "fit", "predict", "backends")
 
 
 def _print_version(wanted: bool) -> None:
