@@ -1,6 +1,5 @@
 """From raw samples to places: the interval, who is ranked together, and in what order."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from statistics import median
@@ -50,10 +49,11 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list
 def median_interval(values: Sequence[float]) -> tuple[float, float]:
     """The distribution-free 95% interval of a median; with under nine values, their range."""
     ordered, count = sorted(values), len(values)
-    outside, ways = 0, 1
-    while (ways + math.comb(count, outside + 1)) / 2**count <= (1 - CONFIDENCE) / 2:
+    outside, ways, more_ways = 0, 1, count
+    while (ways + more_ways) / 2**count <= (1 - CONFIDENCE) / 2:
         outside += 1
-        ways += math.comb(count, outside)
+        ways += more_ways
+        more_ways = more_ways * (count - outside) // (outside + 1)
     return ordered[outside], ordered[-1 - outside]
 
 

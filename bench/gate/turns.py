@@ -26,8 +26,8 @@ _FEWEST_PAIRS = 3
 # With no budget, a cell in doubt gets this many pairs, and then more while its seconds last.
 _PAIRS_IN_DOUBT = 5
 _SECONDS_PER_CELL, _LEAST_SECONDS = 22.5, 45.0
-# Starting a pair of processes takes about a second, so a slow cell gets longer than in a session.
-_WARM_SECONDS = 1.2
+# Starting a pair of processes takes about a second, so they get more rounds than in a session.
+_ROUNDS, _WARM_SECONDS = 30, 1.2
 
 
 class _SideRunner(Runner):
@@ -116,7 +116,7 @@ class Turns:
         samplers = []
         for runner, job in sides:
             if is_pending(job.cell) or job.cell.status == "ok":
-                begun = runner.begin(job, Pass([job], self._clock.deadline, thorough=True))
+                begun = runner.begin(job, Pass([job], self._clock.deadline))
                 first = begun and not job.cell.processes and not begun[0].done
                 if first and not runner.runs_the_revision(job):
                     for one in row:
@@ -124,7 +124,7 @@ class Turns:
                     return
                 samplers += begun
         for sampler in samplers:
-            sampler.enough_seconds = _WARM_SECONDS
+            sampler.most_rounds, sampler.enough_seconds = _ROUNDS, _WARM_SECONDS
         while samplers := [sampler for sampler in samplers if not sampler.done]:
             for sampler in random.sample(samplers, len(samplers)):
                 sampler.round()
