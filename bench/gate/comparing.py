@@ -46,6 +46,8 @@ def time_both(
         items = given["contenders"]
         items = items if isinstance(items, list | tuple) else [items]
         given = given | {"contenders": list(map(planning.by_name, items))}
+    if threads := planning.fewer_threads(given, notify):
+        given = given | {"threads": threads}
     plan = planning.gate_plan(given, notify)
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(TemporaryDirectory(prefix="linbench-")))

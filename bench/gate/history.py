@@ -3,7 +3,9 @@
 import hashlib
 import json
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -45,7 +47,8 @@ def time_commits(
     conditions = _conditions(turns, repository, build)
     out = out or folder.RESULTS / f"history-{history.commits[0].short}-{_digest(conditions)}"
     with folder.locked(out), TemporaryDirectory(prefix="linbench-") as scratch:
-        _claim(out, conditions)
+        if threads := _claim(out, conditions, partial(planning.fewer_threads, given, notify)):
+            turns.plan = planning.gate_plan(given | {"threads": threads}, lambda message: None)
         try:
             _Walk(turns, repository, build, out / _STEPS, Path(scratch), notify).run(history)
         except KeyboardInterrupt:
@@ -120,19 +123,21 @@ def _conditions(turns: Turns, repository: Repository, build: str | None) -> dict
     }
 
 
-def _claim(out: Path, conditions: dict[str, Any]) -> None:
+def _claim(out: Path, conditions: dict[str, Any], threads: Callable[[], Any]) -> Any:
+    """The folder must be new, or have these conditions. It keeps the threads that it began with."""
     path = out / CONDITIONS_NAME
     if not path.exists():
         if taken := [name for name in (_STEPS, REPORT_NAME) if (out / name).exists()]:
             raise InputError(f"{out} already holds {taken[0]}; choose another --out")
         with replacing(path) as file:
-            file.write(json.dumps(conditions, indent=1).encode())
+            file.write(json.dumps(conditions | {"threads": threads()}, indent=1).encode())
     try:
         stored = dict(json.loads(path.read_bytes()))
     except (ValueError, TypeError):
         raise InputError(f"{path} is damaged; choose another --out") from None
     if changed := [name for name, value in conditions.items() if stored.get(name) != value]:
         raise InputError(f"cannot resume {out}: {changed[0]} changed; choose another --out")
+    return stored.get("threads")
 
 
 def _digest(value: Any) -> str:

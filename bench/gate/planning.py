@@ -1,23 +1,30 @@
 """What a comparison measures: the settings of `run`, with defaults that suit a gate."""
 
+import os
 import sys
+import time
 from dataclasses import replace
 from functools import partial
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from linbench.bench.entrants import contenders
 from linbench.bench.entrants.contenders import Contender
 from linbench.bench.entrants.user_code import is_users
 from linbench.bench.gate.repository import Repository
 from linbench.bench.gate.turns import FOREIGN
+from linbench.bench.report.formatting import count
 from linbench.bench.run import settings
 from linbench.bench.run.plan import Job, Notify, SessionPlan, make_plan
+from linbench.bench.sessions.machine import usable_cores
 from linbench.bench.sessions.record import Session
 from linbench.errors import InputError
 
 SIZES = ["1000x10", "100000x10"]
+_LOOK_SECONDS = 0.3
 
 
 def gate_plan(given: dict[str, Any], notify: Notify) -> SessionPlan:
@@ -31,6 +38,29 @@ def gate_plan(given: dict[str, Any], notify: Notify) -> SessionPlan:
     if not plan.jobs:
         raise InputError("there is nothing else to compare")
     return plan
+
+
+def fewer_threads(given: dict[str, Any], notify: Notify) -> int | None:
+    """The number of idle cores, if some are busy and no number was given.
+
+    Threads that wait for a busy core take many times longer at random, and swamp any change.
+    """
+    if "threads" in given or (idle := _idle_cores()) >= usable_cores():
+        return None
+    notify(f"other work is running, so timing on {count(idle, 'thread')}; --threads sets another")
+    return idle
+
+
+def _idle_cores() -> int:
+    """At least one. This process's own work does not count, as it stops while others are timed."""
+    began = time.process_time()
+    loads = psutil.cpu_percent(_LOOK_SECONDS, percpu=True)
+    own = (time.process_time() - began) / _LOOK_SECONDS
+    if hasattr(os, "sched_getaffinity"):
+        loads = [
+            load for core, load in enumerate(loads) if core in os.sched_getaffinity(0)
+        ] or loads
+    return max(1, round(len(loads) - sum(loads) / 100 + own))
 
 
 def by_name(item: Any) -> Any:

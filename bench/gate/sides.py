@@ -5,7 +5,7 @@ import random
 import shutil
 import subprocess
 import sys
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -89,7 +89,7 @@ class Side:
         if self.fault:
             return replace(job, cell=replace(cell, status="failed", reason=self.fault))
         if self.stand_in:
-            place = {name: getattr(entrant, name) for name in Entrant.__dataclass_fields__}
+            place = {one.name: getattr(entrant, one.name) for one in fields(Entrant)}
             return replace(job, entrant=replace(self.stand_in, **place))
         if not self.checkout or not isinstance(entrant, Contender):
             return replace(job)

@@ -25,7 +25,8 @@ FOREIGN = "runs no code of this repository, so no revision changes it"
 _FEWEST_PAIRS = 3
 # With no budget, a cell in doubt gets this many pairs, and then more while its seconds last.
 _PAIRS_IN_DOUBT = 5
-_SECONDS_PER_CELL, _LEAST_SECONDS = 22.5, 45.0
+_SECONDS_PER_CELL, _LEAST_SECONDS = 26.0, 52.0
+_SHARE_AFTER_FIRST_PASS = 0.6  # of those seconds, however long that pass spent compiling
 # Starting a pair of processes takes about a second, so they get more rounds than in a session.
 _ROUNDS, _WARM_SECONDS = 30, 1.2
 
@@ -77,8 +78,8 @@ class Turns:
         settings, clock = self.plan.settings, self._clock
         rows = list(zip(*(runner.jobs for runner in self._runners), strict=True))
         self._pass(rows, 0)
-        # The first pass may have compiled, so the allowance starts after it.
-        limit = clock.spent + max(_LEAST_SECONDS, _SECONDS_PER_CELL * len(rows))
+        allowed = max(_LEAST_SECONDS, _SECONDS_PER_CELL * len(rows))
+        limit = max(allowed, clock.spent + _SHARE_AFTER_FIRST_PASS * allowed)
         done, took = 1, 0.0
         while rows := self._open(rows, done):
             late = done >= _PAIRS_IN_DOUBT and clock.spent + took > limit

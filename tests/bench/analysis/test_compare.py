@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from linbench import InputError
-from linbench.bench.analysis.compare import compare
+from linbench.bench.analysis.compare import TURNS, compare
 from linbench.bench.analysis.conclusions import skipped
 from linbench.bench.analysis.ranking import estimate
+from linbench.bench.report.changes import summary
 from linbench.bench.run.forecast import reason_to_skip
 from linbench.bench.run.settings import SessionSettings
 from linbench.bench.sessions.record import (
@@ -73,6 +74,7 @@ def test_false_alarms_and_misses_are_each_under_one_in_twenty(cells, processes, 
         )
         alarms += bool(compare(before, same).failures)
         caught_one += outcomes(before, one)[0] == "slower"
+        assert compare(before, one).outcome != "passed"
         caught_all += bool(compare(before, every).failures)
     assert alarms <= TRIALS / 20
     assert min(caught_one, caught_all) >= TRIALS * 19 / 20
@@ -104,7 +106,9 @@ def test_more_cells_widen_each_interval():
     [
         (1.0, 1.2, "same"),
         (0.5, 1.2, "faster"),
-        (1.15, 1.2, "slightly slower"),
+        (1.0, 1.05, "unsure"),
+        (1.15, 1.2, "unsure"),
+        (1.15, 1.3, "slightly slower"),
         (1.15, 1.1, "slower"),
         (3.0, 1.2, "slower"),
     ],
@@ -112,6 +116,45 @@ def test_more_cells_widen_each_interval():
 def test_a_slowdown_fails_from_the_threshold(seconds, threshold, outcome):
     pair = session(steady("a")), session(steady("a", seconds))
     assert outcomes(*pair, threshold=threshold) == [outcome]
+
+
+@given(st.floats(0.5, 2), st.floats(1, 1.5), st.booleans(), st.integers(0, 999))
+def test_nothing_passes_unless_its_interval_rules_out_the_threshold(factor, threshold, turns, seed):
+    rng = random.Random(seed)
+    pair = [simulated(rng, [1, slowdown], 4, 0.05) for slowdown in (1, factor)]
+    for one in pair:
+        one.fingerprints = {TURNS: "a"} if turns else {}
+    comparison = compare(*pair, threshold)
+    ruled_out = [change.ratio.high < threshold for change in comparison.changes]
+    assert (comparison.outcome == "passed") == all(ruled_out)
+    assert [
+        change.outcome not in ("slower", "unsure") for change in comparison.changes
+    ] == ruled_out
+    assert summary(comparison)[-1].startswith("Passed") == all(ruled_out)
+
+
+def test_twice_the_work_on_an_erratic_machine_is_not_passed():
+    before, after = (session(cell("a", [[n, 3 * n], [2 * n, 5 * n]])) for n in (1, 2))
+    assert compare(before, after).outcome == "unsure"
+
+
+def test_only_sessions_that_took_turns_are_compared_in_pairs():
+    drift = [1, 3, 2, 5, 1.5, 4, 2.5, 6]
+    before, after, stranger = (
+        session(cell("a", [[d * n] * 5 for d in drift]), fingerprints={TURNS: token})
+        for n, token in ((1, "a"), (1.15, "a"), (1.15, "b"))
+    )
+    assert outcomes(before, after) == ["slower"]
+    assert outcomes(before, stranger) == ["unsure"]
+
+
+@pytest.mark.parametrize("side", [0, 1])
+@pytest.mark.parametrize("flags", [[], ["budget"]])
+def test_a_cell_that_a_session_never_reached_is_unsure(side, flags):
+    missed = replace(steady("b"), status="skipped", reason="the budget" * len(flags), flags=flags)
+    pair = [session(steady("a"), steady("b")), session(steady("a"), steady("b"))]
+    pair[side] = session(steady("a"), missed) if flags else session(steady("a"), pending=[missed])
+    assert outcomes(*pair) == ["same", "unsure"]
 
 
 def test_a_machine_that_is_busy_for_most_of_a_session_raises_no_alarm():
@@ -139,7 +182,7 @@ def test_fixed_work_is_compared_per_epoch_and_a_whole_fit_is_not():
         ({}, {"status": "wrong"}, "broke", True),
         ({}, {"status": "timeout"}, "broke", True),
         ({}, {"flags": ["impossible"]}, "broke", True),
-        ({}, {"status": "skipped"}, "vanished", True),
+        ({}, {"status": "skipped", "reason": "not installed"}, "vanished", True),
         ({}, None, "vanished", True),
         ({"status": "wrong"}, None, "vanished", True),
         (None, {"status": "wrong"}, "broke", True),
@@ -210,6 +253,11 @@ def test_the_command_is_a_gate(cli, tmp_path):
     write_session(session(steady(name, 1.5), processor="Other CPU"), tmp_path / "after")
     assert cli("compare", "before", "before").returncode == 0
     assert cli("compare", "before", "nowhere").returncode == 2
+    assert cli("compare", "before", "after", "--sizes", "10x1").returncode == 2
+    unsure = cli("compare", "before", "before", "--threshold", "1.01")
+    assert unsure.returncode == 3
+    assert "Could not tell" in unsure.stdout
+    assert "Passed" not in unsure.stdout
     slower = cli("compare", "before", "after")
     assert slower.returncode == 1
     assert all(text in slower.stdout for text in ("1.50× (", "SLOWER", "machines differ", "\\x1b"))
