@@ -210,7 +210,9 @@ def _status_change(
         # A cell near a time limit is skipped in some runs and not in others. The prediction rests
         # on smaller cells, which fail in their own right if they slowed.
         if new and same_limits and "predicted" in new.flags:
-            return Change(old, "not rerun", new.reason)
+            # But timed in turns, or for a contender's own epochs, the skip may be the slowdown.
+            suspect = turns or new.kind == "contender"
+            return Change(old, UNSURE if suspect else "not rerun", new.reason)
         return Change(old, "vanished", f"skipped: {new.reason}" if new else "not measured")
     is_new = old is None or old.status == "skipped"
     if is_ranked(new):

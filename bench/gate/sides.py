@@ -18,7 +18,6 @@ from linbench.bench.gate.repository import Commit, Repository
 from linbench.bench.run.clock import Clock
 from linbench.bench.run.plan import Job, SessionPlan
 from linbench.bench.run.timed_worker import TimedWorker
-from linbench.bench.run.timer import Timer
 from linbench.bench.run.worker import START_SECONDS, Worker, WorkerError
 from linbench.bench.sessions import provenance
 from linbench.errors import InputError
@@ -123,8 +122,9 @@ class SideWorker(TimedWorker):
 
     def _launch(self) -> Worker:
         worker = self.side.launch(self.entrant.threads, self._env)
+        harness = self._wrapper, self.entrant
         try:
-            worker.call(_enter, self.side.checkout, Timer, self.entrant, timeout=START_SECONDS)
+            worker.call(_enter, self.side.checkout, *harness, timeout=START_SECONDS)
         except BaseException:
             worker.close()
             raise

@@ -210,6 +210,8 @@ def test_a_cell_skipped_for_its_predicted_time_vanishes_only_under_a_new_limit(t
     before = session(small, large, settings={"python_limit": 3.0})
     assert outcomes(before, session(*after, settings={"python_limit": 3.0}))[1] == "not rerun"
     assert outcomes(before, session(*after, settings={"python_limit": 1.0}))[1] == "vanished"
+    own = [replace(one, kind="contender") for one in after]
+    assert outcomes(before, session(*own, settings={"python_limit": 3.0}))[1] == "unsure"
     unflagged = session(small, replace(after[1], flags=[]), settings={"python_limit": 3.0})
     assert outcomes(before, unflagged)[1] == "vanished"
     # The first release stored no flag.

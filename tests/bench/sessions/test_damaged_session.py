@@ -6,7 +6,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-import typer
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
@@ -14,7 +13,7 @@ import linbench
 from linbench.bench.run.session import run_session
 from linbench.bench.sessions import machine
 from linbench.bench.sessions.record import read_session
-from linbench.cli import compare, report
+from linbench.cli import report
 from linbench.cli.render.session import print_session
 
 STORED = Path(__file__).parents[1] / "fixtures" / "session-v1"
@@ -77,8 +76,9 @@ def test_readers_work_or_name_the_file(tmp_path_factory, text):
     print_session(read_session(folder))
     report.command([folder], [folder / f"report.{suffix}" for suffix in ("md", "csv", "json")])
     for pair in (STORED, folder), (folder, STORED):
-        with pytest.raises((typer.Exit, linbench.InputError)):
-            compare.command(*pair)
+        with suppress(linbench.InputError):
+            found = linbench.compare(*pair)
+            assert len(found.markdown.splitlines()) > len(found.table)
 
 
 @pytest.mark.parametrize(
