@@ -67,7 +67,9 @@ class SessionResult:
         from linbench.bench.report.page import html
 
         # In a frame, the page's styles and scripts cannot meet the notebook's.
-        return _FRAME.format(escape(html([self.record]).decode()))
+        # Without a base, its links to its own sections would lead to the notebook's address.
+        page = html([self.record]).decode().replace("<head>", '<head><base href="about:srcdoc">', 1)
+        return _FRAME.format(escape(page))
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -81,6 +81,7 @@ def by_name(item: Any) -> Any:
             "that a module defines at its top level, or name it as FILE.py:FUNCTION"
         )
     listed = ", ".join(f"{key}=[{value!r}]" for key, value in keywords.items())
+    # Any module will do to have the name and parameters read.
     (named,) = contenders.parse_all([f"sys:{name}({listed})"])
     return replace(named, module=module, folders=contender.folders)
 

@@ -32,7 +32,10 @@ def command(
         Path | None, typer.Option(metavar="FOLDER", help="Keep the two sessions that are timed.")
     ] = None,
 ) -> None:
-    """Say whether the code got slower or broke. Exits with 1 if so, and 3 if it cannot tell."""
+    """Say whether the code got slower or broke. Exits with 1 if so, and 3 if it cannot tell.
+
+    By default only what is named is timed, at 1000x10 and 100000x10, on the idle cores.
+    """
     from linbench.bench.api import compared
     from linbench.bench.report import changes
     from linbench.cli.render.changes import print_findings

@@ -23,7 +23,10 @@ def command(
     _: Annotated[bool, typer.Option("--resume", hidden=True)] = False,  # it always does
     report: Annotated[bool, typer.Option(help="Write history.html.")] = True,
 ) -> None:
-    """Name the commits that slowed or broke the code. Run it again to resume."""
+    """Name the commits that slowed or broke the code. Run it again to resume.
+
+    By default only what is named is timed, at 1000x10 and 100000x10, on the idle cores.
+    """
     from linbench.bench.gate.history import REPORT_NAME, time_commits
     from linbench.bench.report.history import summary, table
     from linbench.cli.render.changes import print_findings

@@ -32,7 +32,7 @@ def test_it_names_the_commits_and_resumes(project, quick, monkeypatch):
     monkeypatch.setattr(Turns, "time", stopping_once)
     with pytest.raises(Interrupted, match="resumes"):
         run()
-    project.solver(seconds=9)  # the working tree plays no part
+    project.solver()  # the working tree is not what is timed
     history, out = run()
     assert timed == ["Begin", "Solve", "Wait", "Wait", "Shrink"]
     assert [point.outcome for point in history.points] == ["absent", "first", "slower", "broke"]
