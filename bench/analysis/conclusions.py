@@ -21,6 +21,7 @@ class Calls(NamedTuple):
     peak_bytes: int
     peak_device_bytes: int | None
     transfers: tuple[float, ...] = ()  # the seconds of each untimed set-up
+    cause: str = ""  # of the fault, as far as it shows without probing
 
 
 class Samples(NamedTuple):
@@ -33,6 +34,9 @@ class Samples(NamedTuple):
     calls: tuple[Calls, ...] = ()
     trace: list[list[float]] | None = None
     failure: tuple[Status, str] | None = None  # with its reason
+    cause: str = ""
+    output: str = ""
+    learning_rate: float | None = None
 
 
 def skipped(cell: Cell, reason: str, *flags: str) -> Cell:
@@ -47,6 +51,9 @@ def conclude(earlier: Cell, samples: Samples, machine: Machine) -> Cell:
         tolerance=samples.tolerance or earlier.tolerance,
         flags=sorted({*earlier.flags, *samples.flags}),
         trace=samples.trace or earlier.trace,
+        cause=samples.cause,
+        output=samples.output or earlier.output,
+        learning_rate=samples.learning_rate or earlier.learning_rate,
     )
     if samples.calls:
         cell = _with_calls(cell, samples.calls)

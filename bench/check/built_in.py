@@ -1,5 +1,7 @@
 """The generated problems. Most share one shape, because JAX compiles anew for each."""
 
+from collections.abc import Collection
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -15,9 +17,21 @@ def problems() -> list[KnownProblem]:
     return [*_awkward_columns(), *_awkward_arrays(), *_options()]
 
 
+def for_function(problem: KnownProblem, penalties: Collection[str]) -> KnownProblem | None:
+    """The problem as a function that takes these penalties gets it, if it does."""
+    if problem.for_contenders:
+        return problem.without_options()
+    # The first penalty is the one that the problem is about.
+    if next(iter(problem.options), None) in penalties:
+        return replace(
+            problem, options={k: v for k, v in problem.options.items() if k in penalties}
+        )
+    return None
+
+
 def ordinary() -> KnownProblem:
     X, y = _sample()
-    return KnownProblem("ordinary", X, y, "ordinary data", walks=EVERY_WALK)
+    return KnownProblem("ordinary", X, y, "ordinary data", walks=EVERY_WALK, hard=False)
 
 
 def conditioned(condition: float, rows: int, features: int, seed: int = 0) -> Floats:
@@ -49,7 +63,7 @@ def _awkward_columns() -> list[KnownProblem]:
     slow = "correlated columns, on which descent needs many steps"
     return [
         ordinary(),
-        KnownProblem("one feature", X[:, :1], y, "a single feature"),
+        KnownProblem("one feature", X[:, :1], y, "a single feature", hard=False),
         basic("offsets", offset, kind="columns far from zero, such as years and timestamps"),
         basic("mixed scales", mixed, kind="columns of very different sizes"),
         for_backends("extreme scales", extreme, kind="columns near the ends of float64's range"),
@@ -81,7 +95,7 @@ def _options() -> list[KnownProblem]:
     weights = np.random.default_rng(3).uniform(0.0, 4.0, ROWS)
 
     def having(name: str, kind: str, *walks: str, **options: object) -> KnownProblem:
-        return KnownProblem(name, X, y, kind, options, walks, for_contenders=False)
+        return KnownProblem(name, X, y, kind, options, walks, for_contenders=False, hard=False)
 
     return [
         having("no intercept", "intercept=False", intercept=False),

@@ -56,7 +56,7 @@ def to_tolerance(
         return Verdict(None, fault)
     eps = float(np.finfo(dtype).eps)
     error = standardised_error(problem, theta, eps)
-    allowed = SLACK * max(tol, eps * _sensitivity(problem))
+    allowed = allowed_error(problem, tol, dtype)
     if problem.unique:
         verdict, what = Verdict(correct_digits(problem, theta)), _worst(problem, theta)
     else:
@@ -64,6 +64,10 @@ def to_tolerance(
     if error <= allowed:
         return verdict
     return verdict._replace(fault=f"{what} (relative error {error:.1e}, allowed {allowed:.1e})")
+
+
+def allowed_error(problem: KnownProblem, tol: float, dtype: str) -> float:
+    return SLACK * max(tol, float(np.finfo(dtype).eps) * _sensitivity(problem))
 
 
 def mismatch(index: int, theta: Floats, right: Floats, intercept: bool = True) -> str:

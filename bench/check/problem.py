@@ -23,6 +23,7 @@ class KnownProblem:
     options: dict[str, Any] = field(default_factory=dict)  # of `linbench.fit`
     walks: tuple[str, ...] = ()  # those by which an iterative solver can finish it promptly
     for_contenders: bool = True
+    hard: bool = True  # whether a sound method may fall short on it
     certified: Floats | None = None  # published, for the decimals that X and y are rounded from
 
     def suits(self, solver: Solver) -> bool:

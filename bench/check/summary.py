@@ -1,11 +1,13 @@
 """The check's findings as tables of digits and as sentences."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from linbench.bench.analysis.ranking import grouped
 from linbench.bench.check import steps
 from linbench.bench.check.examiner import Findings, ProblemResult
-from linbench.bench.check.judge import Verdict
+from linbench.bench.report.formatting import count, listing
 from linbench.bench.report.tables import TextTable
 from linbench.bench.sessions.record import OWN, method_of
 
@@ -13,6 +15,13 @@ LEGEND = (
     "Correct digits in the worst coefficient. ! marks a fault, and - a problem not tried. "
     "p marks digits of the predictions, judged where many thetas are right."
 )
+_MILDER = {"not converged": "has not converged", "diverged": "diverges", "float32": "loses digits"}
+_EXCUSED = "~ marks a descent's shortfall on hard data, which does not fail the check."
+
+
+def legend(everyone: list[Findings]) -> str:
+    excused = any(result.excused for findings in everyone for result in findings.results)
+    return f"{LEGEND} {_EXCUSED}" if excused else LEGEND
 
 
 def tables(everyone: list[Findings]) -> list[TextTable]:
@@ -25,7 +34,7 @@ def tables(everyone: list[Findings]) -> list[TextTable]:
     for findings in everyone:
         for result in findings.results:
             table = cells[direct if result.solver == OWN else result.solver]
-            table.setdefault(findings.entrant.name, {})[result.problem] = _cell(result.verdict)
+            table.setdefault(findings.entrant.name, {})[result.problem] = _cell(result)
     corners = {OWN: "problem"} | {solver: solver for solver in solvers}
     return [_table(corner, cells[solver]) for solver, corner in corners.items() if solver in cells]
 
@@ -37,12 +46,14 @@ def _table(corner: str, columns: dict[str, dict[str, str]]) -> TextTable:
     return TextTable("", [corner, *columns], rows)
 
 
-def _cell(verdict: Verdict) -> str:
+def _cell(result: ProblemResult) -> str:
+    verdict = result.verdict
+    mark = "~" if result.excused else "!" * bool(verdict.fault)
     if verdict.digits is None:
-        return "failed!"
+        return f"failed{mark}"
     # Rounded down, so that a result just under a bar never seems to reach it.
     digits = int(verdict.digits * 10) / 10
-    return f"{digits:.1f}{'p' if verdict.by_predictions else ''}{'!' if verdict.fault else ''}"
+    return f"{digits:.1f}{'p' if verdict.by_predictions else ''}{mark}"
 
 
 def faults(findings: Findings, everyone: list[Findings]) -> Iterator[str]:
@@ -50,6 +61,9 @@ def faults(findings: Findings, everyone: list[Findings]) -> Iterator[str]:
     name = findings.entrant.name
     if findings.load_fault:
         yield f"{name} could not be loaded: {findings.load_fault}"
+    if findings.entrant.users_code:
+        yield from _of_a_contender(findings)
+        return
     alike: dict[tuple[str, str], list[ProblemResult]] = defaultdict(list)
     for result in findings.results:
         if result.verdict.fault:
@@ -68,6 +82,51 @@ def faults(findings: Findings, everyone: list[Findings]) -> Iterator[str]:
             yield f"{who} fails on {solved[0].kind}, and on every other problem: {fault}"
         else:
             yield f"{who} fails on {'; '.join(result.kind for result in results)}: {fault}"
+
+
+def standing(findings: Findings) -> str:
+    """How a contender steps, and whether its trouble is with ordinary data or only with hard."""
+    name, results = findings.entrant.name, findings.results
+    if not findings.entrant.users_code or not results:
+        return ""
+    ordinary, hard = ([one for one in results if one.hard is hard] for hard in (False, True))
+    missed = [one for one in hard if one.diagnosis]
+    what = "loses digits" if any(one.verdict.digits is not None for one in missed) else "fails"
+    on_hard = f"{what} on hard data ({len(missed)} of {count(len(hard), 'problem')})"
+    if causes := {one.diagnosis.cause for one in ordinary if one.diagnosis}:
+        wrong = _MILDER.get(causes.pop()) if len(causes) == 1 else None
+        text = f"{wrong or 'is wrong'} on ordinary data"
+    elif missed:
+        text = f"is right on ordinary data, but {on_hard}" if ordinary else on_hard
+    else:
+        text = f"is right on {listing(['ordinary'] * bool(ordinary) + ['hard'] * bool(hard))} data"
+    return f"{name} {text}." + (f" It {findings.method}." if findings.method else "")
+
+
+def explanation(result: ProblemResult) -> str:
+    """Its cause, what to do about it and what was measured; empty if it has no fault."""
+    fault, found = result.verdict.fault, result.diagnosis
+    if not found or fault.startswith(found.cause):
+        return fault
+    return found.with_fault(fault)
+
+
+def _of_a_contender(findings: Findings) -> Iterator[str]:
+    """While it is wrong on ordinary data, the hard problems have nothing to add."""
+    name, wrong = findings.entrant.name, [one for one in findings.results if one.diagnosis]
+    shown = [one for one in wrong if not one.hard] or wrong
+
+    def likeness(result: ProblemResult) -> str:
+        cause, advice = result.diagnosis or ("", "")
+        told = advice or result.verdict.fault * (result.verdict.digits is None)
+        return cause + re.sub(r"-?\d[\d.,e+-]*", "", told)
+
+    for first, *rest in grouped(shown, likeness).values():
+        verb = "falls short" if first.excused else "fails"
+        also = f" Likewise on {'; '.join(one.kind for one in rest)}." if rest else ""
+        yield f"{name} {verb} on {first.kind}: {explanation(first)}{'.' * bool(rest)}{also}"
+    if left := len(wrong) - len(shown):
+        yield f"{name} also fails on {count(left, 'hard problem')}: mend the above first"
 
 
 def _solved(findings: Findings, solver: str) -> list[ProblemResult]:
@@ -94,6 +153,8 @@ def conclusion(everyone: list[Findings]) -> str:
     sentence = f"{right} of {len(results)} results are right."
     if names := failed(everyone):
         return f"{sentence} Faults in: {', '.join(names)}."
+    if any(result.excused for result in results):
+        return f"{sentence} A descent need not be right on hard data, so the check passes."
     if any(findings.faulty for findings in everyone):
         return f"{sentence} The faults are all in peers, so the check passes."
     return sentence

@@ -30,6 +30,10 @@ class EntrantWorker:
         self._workers: list[Worker] = []
 
     @property
+    def alive(self) -> bool:
+        return bool(self._workers) and self._workers[-1].alive
+
+    @property
     def printed(self) -> int:
         return sum(worker.printed for worker in self._workers)
 
@@ -38,12 +42,12 @@ class EntrantWorker:
         """The end of what it printed."""
         return "".join(worker.output for worker in self._workers)[-KEPT_OUTPUT:]
 
-    def start(self) -> None:
+    def start(self, timeout: float = START_SECONDS) -> None:
         """Have a live process that has imported the entrant, so that no call pays for that."""
-        if not self._workers or not self._workers[-1].alive:
+        if not self.alive:
             self.close()
             self._workers.append(self._launch())
-            loaded = self._call(START_SECONDS, _load, self.entrant, self._wrapper)
+            loaded = self._call(timeout, _load, self.entrant, self._wrapper)
             self.abilities, self.import_seconds = loaded
 
     def call(self, function: Callable[..., Any], *arguments: Any, timeout: float) -> Any:

@@ -36,7 +36,7 @@ def lines(found: Findings) -> list[str]:
 def findings(session: Session) -> Findings:
     """What a user acts on. It speaks of the session's most usual work."""
     found = contests(session.cells)
-    parts = {CAUTION: list(_cautions(session)), **_contenders(found)}
+    parts = {CAUTION: list(_cautions(session)), **_contenders(found, session)}
     for main in headlines(found)[:1]:
         ordinary = ", ordinarily written," if main.of_role("ordinary backend").cells else ""
         parts |= {
@@ -67,7 +67,7 @@ def _filled(parts: Findings) -> Findings:
     return {heading: sentences for heading, sentences in parts.items() if sentences}
 
 
-def _contenders(found: list[Contest]) -> Findings:
+def _contenders(found: list[Contest], session: Session) -> Findings:
     """Each one's standing in the first whole fit and the first epoch that it took part in."""
     entered = [(cell, one) for one in found for cell in one.ranked if role(cell) == "contender"]
     by_name = grouped(entered, lambda entry: implementation(entry[0]))
@@ -76,7 +76,10 @@ def _contenders(found: list[Contest]) -> Findings:
         for own in by_name.values()
         for (cell, contest), *_ in grouped(own, lambda entry: entry[1].mode).values()
     ]
-    return {"Your function" + "s" * (len(by_name) > 1): sentences}
+    methods = {name: one.steps for name, one in session.contenders.items() if one.steps}
+    for text, names in grouped(methods, methods.__getitem__).items():
+        sentences.append(f"{'Each of ' * (len(names) > 1)}{listing(names)} {text}.")
+    return {"Your function" + "s" * (len({*by_name, *methods}) > 1): sentences}
 
 
 def _cautions(session: Session) -> Iterator[str]:

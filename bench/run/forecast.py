@@ -15,6 +15,10 @@ def reason_to_skip(cell: Cell, measured: list[Cell], settings: SessionSettings) 
     for one in smaller:
         if one.status == "timeout" and one.rows <= cell.rows and one.features <= cell.features:
             return f"predicted to time out, as it did at {one.rows}x{one.features}"
+        # With ample rows, more of them do not lessen the epochs that a contender needs.
+        ample = one.features == cell.features and one.rows >= 100 * one.features
+        if one.kind == "contender" and "predicted" in one.flags and ample:
+            return f"predicted to take too long, as at {one.rows}x{one.features}"
     timed = [one for one in smaller if one.seconds]
     # Half the timeout, because a prediction that falls short would fail the session.
     limit, option = settings.timeout / 2, "half of --timeout"

@@ -1,19 +1,22 @@
 """From settings to the list of cells, each with what it needs or the reason it cannot run."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import product
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 from linbench.bench.analysis.conclusions import skipped
+from linbench.bench.diagnosis.habits import Habits, study
 from linbench.bench.entrants import contenders, lookup
 from linbench.bench.entrants.base import Entrant
 from linbench.bench.oracle import textbook
 from linbench.bench.run.datasets import InMemory, SessionData, Synthetic, diabetes
 from linbench.bench.run.full_preset import leaves_out
 from linbench.bench.run.settings import BUNDLED, SessionSettings, parse_size
+from linbench.bench.run.worker import START_SECONDS
 from linbench.bench.sessions import provenance
-from linbench.bench.sessions.record import Cell, CellKey, method_of
+from linbench.bench.sessions.record import DEFAULT_SOLVER, Cell, CellKey, ContenderRecord, method_of
 from linbench.errors import InputError
 from linbench.model.options import Options
 from linbench.system import free_memory
@@ -22,6 +25,7 @@ Notify = Callable[[str], None]
 
 # The data, a call's variant of it, a standardised copy, and temporaries or a factorisation.
 _COPIES = 4
+_STUDIES_AT_ONCE, _STUDY_SHARE = 4, 1 / 8  # the latter of a budget, for each step of a study
 
 
 @dataclass(eq=False)
@@ -29,6 +33,9 @@ class Job:
     cell: Cell  # with a reason if it is to be skipped
     entrant: Entrant
     dataset: SessionData
+    # A contender's. A copy of the job forgets them, as it may run another revision of the code.
+    habits: Habits | None = field(default=None, init=False)
+    about: ContenderRecord | None = field(default=None, init=False)
 
 
 @dataclass
@@ -46,7 +53,12 @@ def memory_needed(rows: int, features: int) -> int:
 
 def make_plan(settings: SessionSettings, notify: Notify = lambda message: None) -> SessionPlan:
     data, entrants = _datasets(settings, notify), _entrants(settings)
-    jobs = [job for one in product(data, settings.dtype, entrants) for job in _jobs(settings, *one)]
+    habits = _habits(settings, entrants)
+    jobs = [
+        job
+        for dataset, dtype, one in product(data, settings.dtype, entrants)
+        for job in _jobs(settings, dataset, dtype, one, habits.get(one.name))
+    ]
     jobs = [job for job in jobs if not leaves_out(settings, job.cell)]
     _require_cells(entrants, jobs, notify)
     if not jobs:
@@ -127,16 +139,32 @@ def _entrants(settings: SessionSettings) -> list[Entrant]:
     return [placed for entrant in named for placed in entrant.placements(settings)]
 
 
-def _jobs(settings: SessionSettings, data: SessionData, dtype: str, one: Entrant) -> Iterator[Job]:
+def _habits(settings: SessionSettings, entrants: list[Entrant]) -> dict[str, Habits | None]:
+    own = {one.name: one for one in entrants if isinstance(one, contenders.Contender)}
+    most = _STUDY_SHARE * settings.budget if settings.budget else START_SECONDS
+    limits = min(settings.timeout, most), min(START_SECONDS, most)
+    with ThreadPool(_STUDIES_AT_ONCE) as pool:
+        found = pool.starmap(study, [(replace(one, threads=None), *limits) for one in own.values()])
+    return dict(zip(own, found, strict=True))
+
+
+def _jobs(
+    settings: SessionSettings, data: SessionData, dtype: str, one: Entrant, habits: Habits | None
+) -> Iterator[Job]:
     size, place = (data.name, data.rows, data.features), (one.device, one.threads or 1, one.workers)
     for mode, solver in product(settings.modes, one.solvers(settings.solvers)):
         stepwise = one.takes_options and method_of(solver).iterative
+        if mode == "epochs" and habits and habits.iterative:
+            descent = habits.steps.descent
+            stepwise, solver = True, descent.method if descent else DEFAULT_SOLVER
         fixed = stepwise and textbook.statement(solver).timed
         if mode == "converge" or (fixed and not settings.l1 and not settings.l2):
             key = CellKey(*size, dtype, mode, solver, one.name, *place)
             cell = Cell(**key._asdict(), kind=one.kind)
             reason = provenance.scrub(_obstacle(settings, cell, one) or "")
-            yield Job(skipped(cell, reason), one, data)
+            job = Job(skipped(cell, reason), one, data)
+            job.habits = habits
+            yield job
 
 
 def _obstacle(settings: SessionSettings, cell: Cell, one: Entrant) -> str | None:

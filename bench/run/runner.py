@@ -11,6 +11,7 @@ from linbench.bench.analysis.ranking import group_of, grouped
 from linbench.bench.entrants.base import Entrant
 from linbench.bench.run import forecast
 from linbench.bench.run.clock import Clock, OutOfTime
+from linbench.bench.run.contender_sampler import ContenderSampler
 from linbench.bench.run.datasets import SessionData
 from linbench.bench.run.plan import Job, SessionPlan, memory_needed
 from linbench.bench.run.sampler import ROUNDS, THOROUGH_ROUNDS, Sampler
@@ -74,6 +75,9 @@ class Runner:
         session, began = self.session, self.clock.spent
         session.cells = [job.cell for job in self.jobs if not is_pending(job.cell)]
         session.pending = [job.cell for job in self.jobs if is_pending(job.cell)]
+        for job in self.jobs:
+            if job.about and (job.about.versions or job.cell.backend not in session.contenders):
+                session.contenders[job.cell.backend] = job.about
         session.elapsed_seconds = round(self.earlier_seconds + began, 1)
         session.noise, session.noisy = conclusions.noise(session.cells)
         write_session(session, self.folder)
@@ -159,7 +163,8 @@ class Runner:
         process = Process(index, finished=False, batch=self.batch)
         rounds = THOROUGH_ROUNDS if due.thorough else ROUNDS
         machine, timeout = self.session.machine, self.settings.timeout
-        sampler = Sampler(job, workload, worker, process, rounds, machine, timeout)
+        sampling = ContenderSampler if job.entrant.users_code else Sampler
+        sampler = sampling(job, workload, worker, process, rounds, machine, timeout)
         if self._must_share(job, due):
             self.clock.deadline = self.clock.spent + _WARM_UP_SHARE * self.clock.left
         try:

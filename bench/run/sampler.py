@@ -7,6 +7,7 @@ from statistics import median
 from typing import Any
 
 from linbench.bench.analysis.conclusions import Calls, Samples, conclude
+from linbench.bench.diagnosis.causes import cause_of
 from linbench.bench.run.plan import Job
 from linbench.bench.run.timed_worker import TimedWorker, Unusable
 from linbench.bench.run.timer import ROUND_CALLS, Timer
@@ -20,11 +21,16 @@ ROUNDS, THOROUGH_ROUNDS = 5, 12
 _ENOUGH_SECONDS = 0.6
 _FEWEST_ROUNDS = 2
 _SLOWEST_TRACE_SECONDS = 5.0
+_STATUSES: dict[str, Status] = {"diverged": "diverged", "not converged": "failed"}
 _SLOWEST_VARYING_VALUES_PER_SECOND = 1e7
 
 
 class Wrong(WorkerError):
     """A call gave a wrong result."""
+
+    def __init__(self, reason: str, cause: str) -> None:
+        super().__init__(reason)
+        self.cause = cause
 
 
 class Sampler:
@@ -45,6 +51,8 @@ class Sampler:
         # Compiling or loading kernels is start-up, and so not under the timeout.
         self.first_timeout = timeout + (START_SECONDS if job.entrant.traits.compiles else 0.0)
         self.samples = Samples(process)
+        self.calls_worth = 2 if job.cell.mode == "epochs" else 1  # with an untimed set-up
+        self.warming_seconds = 0.0  # compilation that came before the first call
 
     @property
     def done(self) -> bool:
@@ -65,12 +73,23 @@ class Sampler:
         try:
             yield
         except WorkerError as error:
-            status, reason = self._failure(error)
-            self._record(failure=(status, scrub(reason)))
-            self._record_process(finished=True)
+            self._record_failure(error)
+            self._look_into(error)
             # Its data, or the device's memory, may be spoilt for the cells that follow.
-            if status != "skipped":
+            if not isinstance(error, Unusable):
                 self.worker.close()
+
+    def _record_failure(self, error: WorkerError) -> None:
+        status, reason = self._failure(error)
+        cause = error.cause if isinstance(error, Wrong) else cause_of(error)
+        self._record(failure=(status, scrub(reason)), cause="" if status == "skipped" else cause)
+        self._record_process(finished=True)
+
+    def _look_into(self, error: WorkerError) -> None:
+        """Learn more of a failure that is already recorded, while the worker still lives."""
+
+    def _settle_workload(self) -> None:
+        """Fit the workload to the entrant, in a worker that holds the data."""
 
     def _record(self, **new: Any) -> None:
         self.samples = self.samples._replace(**new)
@@ -80,10 +99,12 @@ class Sampler:
         self._record(process=replace(self.samples.process, **new))
 
     def _be_warm(self) -> None:
-        key, target = self.earlier.key, self.workload.target
+        key = self.earlier.key
         self.worker.ready(self.job.dataset, key.dtype, key.solver)
         if key in self.worker.warm:
             return
+        self._settle_workload()
+        target = self.workload.target
         self._record(accuracy=self.workload.accuracy, tolerance=target.tolerance)
         if target.design is not None:
             self._record(flags=self.samples.flags | {"predictions"})
@@ -102,7 +123,7 @@ class Sampler:
             rounds=rounds,
             import_seconds=self.worker.import_seconds,
             transfer_seconds=median(transfers) if transfers else None,
-            first_call_seconds=first.seconds[0] + compiling,
+            first_call_seconds=first.seconds[0] + compiling + self.warming_seconds,
         )
         warm_seconds = sum(map(sum, rounds)) + sum(transfers)
         enough = len(rounds) >= _FEWEST_ROUNDS and warm_seconds >= self.enough_seconds
@@ -112,27 +133,30 @@ class Sampler:
 
     def _calls(self, most: int, timeout: float) -> Calls:
         printed, key = self.worker.printed, self.earlier.key
-        # Putting the data in place has as long as the call.
-        waiting = timeout * (2 if key.mode == "epochs" else 1)
-        calls: Calls = self._ask(waiting, Timer.time, key, self.workload, most)
+        calls: Calls = self._ask(timeout * self.calls_worth, Timer.time, key, self.workload, most)
         self._record(calls=(*self.samples.calls, calls))
         if self.worker.printed > printed:
             self._record(flags=self.samples.flags | {"printed"})
         if calls.fault:
             was_right = most > 1 or self.job.cell.processes
-            raise Wrong(("right only some of the time: " if was_right else "") + calls.fault)
+            reason = ("it is right only some of the time: " if was_right else "") + calls.fault
+            raise Wrong(reason, calls.cause)
         if max(calls.seconds) > timeout:
             raise TimedOut
         return calls
 
     def _trace(self) -> None:
         cell, seconds = self.job.cell, self.job.cell.seconds or 0
-        iterated = cell.mode == "converge" and cell.epochs
-        if iterated and not cell.trace and seconds < _SLOWEST_TRACE_SECONDS:
-            points = self._ask(self.first_timeout, Timer.trace, self.workload, cell.epochs)
-            if points and points[-1][0] > 3 * seconds:  # watching may have compiled
-                points = self._ask(self.first_timeout, Timer.trace, self.workload, cell.epochs)
+        untraced = cell.mode == "converge" and not cell.trace
+        if untraced and cell.epochs and seconds < _SLOWEST_TRACE_SECONDS:
+            points = self._watched(cell.epochs, seconds)
             self._record(trace=[[float(f"{t:.4g}"), n, float(f"{e:.3g}")] for t, n, e in points])
+
+    def _watched(self, epochs: int, seconds: float) -> list[list[float]]:
+        points = self._ask(self.first_timeout, Timer.trace, self.workload, epochs)
+        if points and points[-1][0] > 3 * seconds:  # watching may have compiled
+            points = self._ask(self.first_timeout, Timer.trace, self.workload, epochs)
+        return points
 
     def _ask(self, timeout: float, *request: Any) -> Any:
         # The worker also needs a moment to make the data, and to check it and the result.
@@ -146,4 +170,6 @@ class Sampler:
             return "diverged" if error.fit_status == "diverged" else "failed", error.message
         if isinstance(error, Unusable):
             return "skipped", str(error)
-        return "wrong" if isinstance(error, Wrong) else "failed", str(error)
+        if isinstance(error, Wrong):
+            return _STATUSES.get(error.cause, "wrong"), str(error)
+        return "diverged" if cause_of(error) == "diverged" else "failed", str(error)

@@ -1,14 +1,16 @@
 """The parent's side of the timer: an entrant's worker, with the data and cells that it holds."""
 
+from operator import methodcaller
 from typing import Any
 
 from linbench.bench.entrants.base import Entrant
 from linbench.bench.entrants.worker import EntrantWorker
 from linbench.bench.run.clock import Clock, OutOfTime
+from linbench.bench.run.contender_timer import ContenderTimer
 from linbench.bench.run.datasets import SessionData
 from linbench.bench.run.timer import Timer
 from linbench.bench.run.worker import START_SECONDS, TimedOut, WorkerError
-from linbench.bench.sessions.record import CellKey
+from linbench.bench.sessions.record import CellKey, ContenderRecord
 
 _SLOWEST_VALUES_PER_SECOND = 5e6
 
@@ -19,10 +21,12 @@ class Unusable(WorkerError):
 
 class TimedWorker(EntrantWorker):
     def __init__(self, entrant: Entrant, clock: Clock) -> None:
+        timer = ContenderTimer if entrant.users_code else Timer
         # numpy and SciPy each have a thread pool; by default one spins while the other works.
-        super().__init__(entrant, {"OPENBLAS_THREAD_TIMEOUT": "18"}, Timer)
+        super().__init__(entrant, {"OPENBLAS_THREAD_TIMEOUT": "18"}, timer)
         self.clock = clock
         self.warm: set[CellKey] = set()
+        self.about: ContenderRecord | None = None  # asked of a contender once
         self._held: tuple[SessionData, str] | None = None
         self._start_error: WorkerError | None = None
 
@@ -53,7 +57,7 @@ class TimedWorker(EntrantWorker):
         """Free the memory of finished cells."""
         if self.warm or (data_too and self._held):
             try:
-                self.call(Timer.release, data_too, timeout=START_SECONDS)
+                self.call(methodcaller("release", data_too), timeout=START_SECONDS)
             except WorkerError:
                 self.close()
         self.warm.clear()

@@ -55,7 +55,7 @@ class Timer:
         """Up to `most` calls, for about the length of a round, each on data of its own."""
         seconds: list[float] = []
         transfers: list[float] = []
-        worst, epochs, fault = 0.0, None, ""
+        worst, epochs, fault, cause = 0.0, None, "", ""
         machine.reset_peak_memory()
         self.entrant.reset_peak_memory()
         ends = perf_counter() + ROUND_SECONDS
@@ -68,21 +68,25 @@ class Timer:
                 seconds.append(perf_counter() - began)
                 epochs = None if answer.epochs is None else int(answer.epochs)
                 theta = as_theta(answer.theta, key.features)
-                error, fault = workload.judge(variant.original(theta), epochs)
+                error, fault = self._judge(key, workload, variant, Answer(theta, epochs))
+                cause = "wrong step" if key.mode == "epochs" else "wrong answer"
                 if fault and np.array_equal(theta, self.last_theta.get(key, ())):
                     fault = "gave its last theta for new data: a cached or hard-coded result"
+                    cause = "keeps state"
                 self.last_theta[key] = theta
             except NotTheta as malformed:
-                error, fault = np.inf, str(malformed)
+                error, fault, cause = np.inf, str(malformed), "not theta"
             del call  # and with it any copy of the data, before the next is made
             worst = max(worst, error)
-            if self.local and not variant.is_in(self.held, self.given):
-                fault = "changed its input"
+            if self.local and not variant.is_in(self._source(key), self.given):
+                fault, cause = "it changed its input", "changes input"
             if fault:
                 break
         peak = machine.peak_memory() - self._harness_bytes()
         memory = self.baseline, peak, self.entrant.peak_device_bytes()
-        return Calls(tuple(seconds), worst, epochs, fault, *memory, tuple(transfers))
+        return Calls(
+            tuple(seconds), worst, epochs, fault, *memory, tuple(transfers), fault and cause
+        )
 
     def trace(self, workload: Workload, epochs: int) -> list[list[float]]:
         """Seconds, epoch and error along one more fit, which is not among the timed calls."""
@@ -100,10 +104,7 @@ class Timer:
         self, key: CellKey, variant: Variant, options: dict[str, Any], transfers: list[float]
     ) -> Callable[[], Answer]:
         """The call to time. The time of any set-up that is not part of it joins `transfers`."""
-        self.given = self.given if self.local else None  # so that a cluster frees it first
-        self.given = self.entrant.vary(variant, self.held, self.given)
-        # New views, so that a function which reshapes its arguments harms no later call.
-        X, y = (one[:] for one in self.given)
+        X, y = self._varied(key, variant)
         if key.mode != "epochs":
             return partial(self.entrant.fit, X, y, options)
         if "start" in options:
@@ -112,6 +113,21 @@ class Timer:
         call = self.entrant.prepare(X, y, options)
         transfers.append(perf_counter() - began)
         return call
+
+    def _source(self, key: CellKey) -> Any:
+        """The X and y whose variants this cell's calls get."""
+        return self.held
+
+    def _varied(self, key: CellKey, variant: Variant) -> tuple[Any, Any]:
+        self.given = self.given if self.local else None  # so that a cluster frees it first
+        X, y = self.given = self.entrant.vary(variant, self._source(key), self.given)
+        # New views, so that a function which reshapes its arguments harms no later call.
+        return X[:], y[:]
+
+    def _judge(
+        self, key: CellKey, workload: Workload, variant: Variant, answer: Answer
+    ) -> tuple[float, str]:
+        return workload.judge(variant.original(answer.theta), answer.epochs)
 
     def _harness_bytes(self) -> int:
         """The original data, which a user's program would not hold beside its own."""

@@ -22,18 +22,24 @@ class Workload(NamedTuple):
     target: Target
     accuracy: str
     leeway: Leeway = Leeway()
+    asked_tolerance: float | None = None  # the session's, if it has one
 
     def judge(self, theta: np.ndarray, epochs: int | None) -> tuple[float, str]:
         """An answer's error, and what is wrong with it if anything is."""
-        error, tolerance = self.target.error(theta), self.target.tolerance
+        error = self.target.error(theta)
+        fault = self.fault(theta, error)
+        if not fault and epochs != self.options.get("epochs", epochs):
+            fault = f"ran {epochs} epochs in place of {self.options['epochs']}"
+        return error, fault
+
+    def fault(self, theta: np.ndarray, error: float) -> str:
+        tolerance = self.target.tolerance
         what = "theta is" if self.target.design is None else "its predictions are"
         if not np.isfinite(theta).all():
-            return error, "theta holds NaN or infinity"
+            return "theta holds NaN or infinity"
         if error > tolerance:
-            return error, f"{what} off by {error:.1e}, against a tolerance of {tolerance:.1e}"
-        if epochs != self.options.get("epochs", epochs):
-            return error, f"ran {epochs} epochs in place of {self.options['epochs']}"
-        return error, ""
+            return f"{what} off by {error:.1e}, against a tolerance of {tolerance:.1e}"
+        return ""
 
 
 class Workloads:
@@ -60,7 +66,8 @@ class Workloads:
             work = to_convergence(answer, solver, dtype, self._tolerance, **self._penalty)
         allowed = leeway(answer, work.target, dtype, **self._penalty)
         # Batches of other rows would take other steps.
-        return work._replace(leeway=allowed._replace(row_order=method_of(solver).walk != "batches"))
+        allowed = allowed._replace(row_order=method_of(solver).walk != "batches")
+        return work._replace(leeway=allowed, asked_tolerance=self._tolerance)
 
 
 def to_convergence(

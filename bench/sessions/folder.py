@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from importlib.metadata import distributions
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -116,6 +117,9 @@ def resume(plan: SessionPlan, here: Machine, folder: Path) -> Session:
     changed = [f"the setting {name}" for name in _differing(stored.settings, now, _MAY_DIFFER)]
     changed += [f"the {name}" for name in _differing(stored.fingerprints, plan.fingerprints)]
     changed += [f"{name}'s version" for name in _differing(stored.versions, plan.versions)]
+    for one in stored.contenders.values():
+        installed = {name: _installed(name) for name in one.versions}
+        changed += [f"{name}'s version" for name in _differing(one.versions, installed)]
     if machine.identity(stored.machine) != machine.identity(here):
         changed.append("the hardware")
     if {cell.key for cell in stored.cells + stored.pending} != {job.cell.key for job in plan.jobs}:
@@ -123,6 +127,10 @@ def resume(plan: SessionPlan, here: Machine, folder: Path) -> Session:
     if changed:
         raise InputError(f"cannot resume {folder}: {changed[0]} has changed; start a new session")
     return stored
+
+
+def _installed(package: str) -> str | None:
+    return next((found.version for found in distributions(name=package)), None)
 
 
 def _differing(before: dict, after: dict, ignored: tuple[str, ...] = ()) -> list[str]:

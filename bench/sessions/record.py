@@ -33,11 +33,14 @@ OWN = "own"  # the solver of a contender or a peer, which has just the one
 # A cell's flags, and what each tells a reader. Only "impossible" keeps a cell out of the ranking.
 FLAGS = {
     "budget": "skipped because the budget ran out before it was measured",
+    "float32": "computes in single precision, which the session's tolerance allows",
     "impossible": "faster than this machine can read the data: a cached or unfinished result",
     "noisy": "its rounds differ widely",
     "predicted": "skipped because smaller sizes predict that it would take too long",
     "predictions": "theta is not unique or not determined here, so predictions were compared",
     "printed": "wrote to the terminal while it ran",
+    "set-up": "its set-up step only moves the data, and is not timed",
+    "timed set-up": "its set-up step does more than move the data, and so is timed",
 }
 
 
@@ -87,7 +90,7 @@ class Process:
     # The seconds of each warm call, by round.
     rounds: tuple[Annotated[tuple[Positive, ...], Within(min_length=1)], ...] = ()
     import_seconds: Amount | None = None
-    transfer_seconds: Amount | None = None  # moving and standardising; `epochs` mode only
+    transfer_seconds: Amount | None = None  # untimed moving and standardising
     first_call_seconds: Amount | None = None  # includes any compilation
     finished: bool = True
     batch: Count = 0  # processes of one index and batch took turns, round by round
@@ -101,7 +104,7 @@ class Cell:
     rows: Size
     features: Size
     backend: str  # a backend, a peer or a contender's function
-    solver: str  # "own" for contenders and for peers other than the stochastic one
+    solver: str  # "own" for the whole fits of contenders, and of peers but the stochastic one
     mode: Mode
     kind: Kind = "backend"
     dtype: Dtype = "float64"
@@ -110,11 +113,14 @@ class Cell:
     workers: Size | None = None  # of a local cluster
     status: Status = "skipped"
     reason: str = ""
+    cause: str = ""  # of a fault; docs/contenders.md lists them
+    output: str = ""  # the end of what a contender printed
     flags: list[str] = field(default_factory=list)
     accuracy: str = ""  # only cells with the same label are ranked together
     theta_error: Error | None = None  # the worst of all calls; None if there was no finite theta
     tolerance: Error | None = None
     epochs: Count | None = None
+    learning_rate: Amount | None = None  # an iterative contender's
     seconds: Positive | None = None  # the median warm call; None unless the status is "ok"
     seconds_low: Positive | None = None  # with seconds_high, the interval of `ranking.estimate`
     seconds_high: Positive | None = None
@@ -171,6 +177,13 @@ class Machine:
 
 
 @dataclass
+class ContenderRecord:
+    versions: dict[str, str] = field(default_factory=dict)  # of the libraries that it imported
+    commit: str | None = None  # of the repository that holds it
+    steps: str = ""  # how an iterative one descends; completes a sentence with its name
+
+
+@dataclass
 class Session:
     created: str  # ISO 8601, UTC
     machine: Machine
@@ -178,6 +191,7 @@ class Session:
     commit: str | None = None  # ends in "-dirty" if the source had been edited
     settings: dict[str, Any] = field(default_factory=dict)  # as in session.toml
     fingerprints: dict[str, str] = field(default_factory=dict)  # hashes of the code and the data
+    contenders: dict[str, ContenderRecord] = field(default_factory=dict)  # by name
     cells: list[Cell] = field(default_factory=list)
     pending: list[Cell] = field(default_factory=list)  # planned, with nothing measured yet
     passes: Count = 0  # completed passes, each with fresh worker processes

@@ -35,6 +35,7 @@ def _about(session: Session) -> dict[str, Any]:
         "machine": asdict(session.machine),
         "versions": session.versions,
         "commit": session.commit,
+        "contenders": {name: asdict(one) for name, one in session.contenders.items()},
         "pending": len(session.pending),
     }
 

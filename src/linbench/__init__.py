@@ -7,7 +7,9 @@ from linbench.backends import forks, late_threads  # noqa: F401
 from linbench.errors import FitError, InputError
 
 if TYPE_CHECKING:
+    from linbench import testing
     from linbench.bench.api import compare, load, run
+    from linbench.bench.check.api import check
     from linbench.model.distributed.partitions import Partitions
     from linbench.model.estimator import LinearRegression
     from linbench.model.evaluation.cross_validation import cross_validate
@@ -24,6 +26,7 @@ __all__ = [
     "InputError",
     "LinearRegression",
     "Partitions",
+    "check",
     "compare",
     "cross_validate",
     "fit",
@@ -34,6 +37,7 @@ __all__ = [
     "run",
     "score",
     "summary",
+    "testing",
     "uncertainty",
 ]
 
@@ -43,6 +47,7 @@ _HOMES = {
     "LinearRegression": "model.estimator",
     "Partitions": "model.distributed.partitions",
     "compare": "bench.api",
+    "check": "bench.check.api",
     "cross_validate": "model.evaluation.cross_validation",
     "fit": "model.fitting",
     "hold_out": "model.evaluation.folds",
@@ -57,6 +62,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "testing":
+        return import_module("linbench.testing")
     if name not in _HOMES:
         raise AttributeError(f"module 'linbench' has no attribute {name!r}")
     with forks.importing:

@@ -15,11 +15,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from linbench.bench.diagnosis.descent import METHODS
 from linbench.bench.entrants.base import Abilities, Answer, Entrant, Provenance
 from linbench.bench.entrants.contenders import origins
 from linbench.bench.entrants.contenders.calling import SCHEDULE, Caller, caller_of
 from linbench.bench.entrants.contenders.results import theta_of
 from linbench.bench.sessions.provenance import hash_files
+from linbench.bench.sessions.record import OWN
 from linbench.errors import InputError
 
 FROM_PYTHON = "<from Python> "
@@ -77,7 +79,8 @@ class Contender(Entrant):
     def function(self) -> Any:
         _ = self._harness_modules
         # As for a script, a file can import its neighbours.
-        sys.path[:0] = [str(self.path.parent), *self.folders] if self.path else self.folders
+        beside = [str(self.path.parent)] if self.path else []
+        sys.path[:] = dict.fromkeys([*beside, *self.folders, *sys.path])
         if self.pickled:
             return pickle.loads(self.pickled)
         module = _run_file(self.path) if self.path else import_module(str(self.module))
@@ -103,6 +106,7 @@ class Contender(Entrant):
     def load(self) -> Abilities:
         abilities, caller = super().load(), self.caller
         return abilities._replace(
+            solvers=[OWN, *METHODS] if caller.iterative else [OWN],
             iterative=caller.iterative,
             needs=tuple(
                 name for name in SCHEDULE if caller.iterative and name not in self.schedule

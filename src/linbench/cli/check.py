@@ -1,5 +1,6 @@
 """`linbench check`: correct digits for each implementation and problem."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -25,8 +26,16 @@ def command(
         list[str] | None,
         typer.Option(
             metavar="FILE.py:FUNCTION",
-            help="Your own fit(X, y), which returns theta with the intercept first. Repeatable.",
+            help="Your own function or estimator, in a file or a module. Repeatable.",
         ),
+    ] = None,
+    problems: Annotated[
+        str | None,
+        typer.Option(metavar="A,B", help="Only these problems, such as ordinary; or hard."),
+    ] = None,
+    tolerance: Annotated[
+        float | None,
+        typer.Option(metavar="T", help="The relative error to allow; default 1e-8."),
     ] = None,
     nist: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Add the NIST .dat files in this folder.")
@@ -49,7 +58,8 @@ def command(
     from linbench.cli.render.check import paragraphs
 
     who = _names("--backends", backends), contender or [], _names("--solvers", solvers)
-    everyone = run_check(*who, nist, generated, device, timeout, notice)
+    chosen = _names("--problems", problems and re.sub(r"(?<=\w) (?=\w)", "-", problems))
+    everyone = run_check(*who, nist, generated, device, timeout, notice, chosen, tolerance)
     print(*paragraphs(everyone, markdown), sep="\n\n")
     raise typer.Exit(1 if summary.failed(everyone) else 0)
 

@@ -57,6 +57,20 @@ def test_nist_files_join_the_markdown_table(cli, shared_data):
     assert "22 of 22 results" in done.stdout
 
 
+def test_problems_and_a_tolerance_can_be_chosen(cli):
+    chosen = (
+        "--problems",
+        "ordinary,one feature,many-rows",
+        "--backends=numpy",
+        "--solvers=gd,direct",
+    )
+    arguments = "check", *chosen, "--contender", f"{PLANTED}:single_precision"
+    strict, loose = cli(*arguments), cli(*arguments, "--tolerance=1e-4")
+    assert strict.returncode == 1 and "float32: it computes in single" in strict.stdout
+    assert loose.returncode == 0, loose.stdout
+    assert len(row(loose.stdout, "many rows")) == 2 and "offsets" not in loose.stdout
+
+
 def test_a_file_that_cannot_be_run_is_a_fault(cli, tmp_path):
     (tmp_path / "mine.py").write_text("def fit(X, y:\n")
     done = cli("check", "--contender", "mine.py:fit")
@@ -75,6 +89,9 @@ def test_a_file_that_cannot_be_run_is_a_fault(cli, tmp_path):
         (["--device", "gpu"], "unknown device"),
         (["--no-built-in"], "give --nist"),
         (["--timeout", "0"], "--timeout"),
+        (["--tolerance", "1"], "between 0 and 1"),
+        (["--problems", "ordinery"], "did you mean ordinary"),
+        (["--problems", "weights", "--contender", f"{PLANTED}:sound"], "takes none of the options"),
         (["--nist", "absent"], "needs a folder"),
         (["--contender", "absent.py:fit"], "does not exist"),
         (["--contender", f"{PLANTED}:absent"], "no function named 'absent'"),

@@ -64,8 +64,11 @@ def test_the_check_goes_on_after_a_call_fails(function, timeout, problem, fault)
 
 def test_a_function_that_is_never_right_has_one_fault():
     findings = examine("shrunk")
-    (sentence,) = summary.faults(findings, [findings])
-    assert sentence.startswith("shrunk fails on ordinary data, and on every other problem: ")
+    sentence, rest = summary.faults(findings, [findings])
+    assert sentence.startswith(
+        "shrunk fails on ordinary data: wrong answer: every coefficient is 0.9"
+    )
+    assert rest.startswith("shrunk also fails on 11 hard problems")
 
 
 def test_a_function_that_always_hangs_is_given_up_on():

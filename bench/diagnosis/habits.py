@@ -1,0 +1,52 @@
+"""What must be known of a contender before its calls can be planned."""
+
+from collections.abc import Callable
+from contextlib import closing, suppress
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+from linbench.bench.diagnosis.probe import Probe
+from linbench.bench.diagnosis.set_up import only_moves_data
+from linbench.bench.diagnosis.steps import Steps, follow
+from linbench.bench.entrants.contenders import Contender
+from linbench.bench.entrants.worker import EntrantWorker
+from linbench.bench.run.worker import WorkerError
+
+# Following its steps takes some twenty calls, each of which may compile.
+_CALLS_WORTH = 3
+
+
+class Habits(NamedTuple):
+    iterative: bool = False
+    steps: Steps = Steps()
+    sets_up: bool = False
+    untimed_set_up: bool = False  # it has a set-up step that only moves the data
+
+
+def study(contender: Contender, timeout: float, start_seconds: float) -> Habits | None:
+    """In a process of its own that leaves no cache, so that those which are timed start cold."""
+    with TemporaryDirectory() as scratch:
+        env = {"PYTHONDONTWRITEBYTECODE": "1", "NUMBA_CACHE_DIR": scratch}
+        env["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # several may share a GPU
+        # Its cells will meet the same trouble, and record it.
+        with closing(EntrantWorker(contender, env)) as worker, suppress(WorkerError):
+            worker.start(start_seconds)
+            return habits_in(worker, timeout)
+    return None
+
+
+def habits_in(
+    worker: EntrantWorker, timeout: float, ask: Callable[[Any], Habits] | None = None
+) -> Habits:
+    """Of the contender in a started worker. `timeout` is the limit on one call."""
+    iterative, sets_up = worker.abilities.iterative, worker.abilities.sets_up
+    try:
+        return worker.call(ask or observe, timeout=_CALLS_WORTH * timeout)
+    except WorkerError:  # the calls that are judged will meet the same trouble, and record it
+        return Habits(iterative, Steps("gave no answer when its steps were followed"), sets_up)
+
+
+def observe(contender: Contender) -> Habits:
+    probe, sets_up = Probe(contender), bool(contender.caller.setup)
+    steps = follow(probe) if probe.iterative else Steps()
+    return Habits(probe.iterative, steps, sets_up, sets_up and only_moves_data(probe))
