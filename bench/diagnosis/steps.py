@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from linbench.bench.diagnosis.case import Case, Diagnosis, coefficient, sample
-from linbench.bench.diagnosis.descent import UNITS, Descent, Frame, descents
+from linbench.bench.diagnosis.descent import RAW, UNITS, Descent, Frame, descents
 from linbench.bench.diagnosis.precision import is_single
 from linbench.bench.diagnosis.probe import STANDING_STILL, Probe
 from linbench.bench.diagnosis.state import WARM_START
@@ -17,6 +17,8 @@ STEPS = 50
 # Each look is a call of its own, which may compile. A wrong step between two shows in the next.
 _LOOKS = (1, 2, 3, STEPS)
 _RATE = 0.01
+_WIDE_GUARD = 0.005  # what adding 1e-3 to each spread does to a step, at most
+_HALVED_COLUMNS = 0.26
 _MANY_ROWS = 5003  # more than any usual batch
 # Rounding adds up over the steps and over the rows of each sum.
 _SINGLE = 2 * STEPS * float(np.finfo(np.float32).eps)
@@ -85,6 +87,16 @@ class _Follower:
 
     def _bound(self, descent: Descent) -> float:
         return max(descent.allowance, _SINGLE * self.single)
+
+    def _has_own_units(self, ratios: np.ndarray) -> bool:
+        """Whether its first step, in these ratios to the textbook's, suits rescaled columns."""
+        scaled = (descent for descent in descents() if descent.units != RAW)
+        if min(self._worst(descent, (1,)) for descent in scaled) <= _WIDE_GUARD:
+            return True
+        # Dividing X by a constant shortens every slope's step alike, as dividing by n twice does.
+        by_rows = np.isclose(ratios[1] * len(self.case.y), [0.5, 1, 2], rtol=0.01).any()
+        alike = np.allclose(ratios[1:], ratios[1], rtol=0.01, atol=0)
+        return bool(alike and 0 < ratios[1] <= _HALVED_COLUMNS and not by_rows)
 
     def _first_moves(
         self, descent: Descent, case: Case, rate: float
@@ -182,7 +194,7 @@ class _Follower:
             f"at step {step} {coefficient(index)} moves by {move[index]:.6g}, "
             f"not by {right[index]:.6g}{'; ' if hint else ''}{hint}"
         )
-        if step == 1 and not hint and self._adapts(descent):
+        if step == 1 and not hint and (self._has_own_units(move / right) or self._adapts(descent)):
             return _UNKNOWN._replace(misstep=text)
         return _wrong(descent, text)
 

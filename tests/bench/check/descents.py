@@ -39,8 +39,13 @@ jacobi = stepping(lambda A, *state: _right(A, *state) / (A**2).mean(axis=0))
 lipschitz = stepping(lambda A, *state: _right(A, *state) * len(A) / np.vdot(A, A))
 
 
-def scaled(X, y, epochs, learning_rate):
-    means, spreads = X.mean(axis=0), X.std(axis=0) + 1e-6
+def in_tens(X, y, epochs, learning_rate):
+    theta = plain(X / 10, y, epochs, learning_rate)
+    return theta[0], theta[1:] / 10
+
+
+def scaled(X, y, epochs, learning_rate, guard=1e-6):
+    means, spreads = X.mean(axis=0), X.std(axis=0) + guard
     theta = plain((X - means) / spreads, y, epochs, learning_rate)
     return theta[0] - means @ (theta[1:] / spreads), theta[1:] / spreads
 

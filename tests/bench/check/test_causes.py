@@ -38,6 +38,8 @@ def check(name, problems="ordinary", file=DESCENTS, **options):
         ("unseeded", "give its random generator a seed"),
         ("batches", "batches of rows"),
         *((name, NO_VERDICT) for name in ["decaying", "clipped", "jacobi", "lipschitz"]),
+        ("in_tens", NO_VERDICT),
+        ("scaled(guard=1e-3)", NO_VERDICT),
         ("heavy_ball", "a momentum"),
     ],
 )
@@ -176,3 +178,11 @@ def test_torch_loops():
     result = linbench.check([f"{DESCENTS}:with_torch({one})" for one in forms], problems="ordinary")
     assert result.table.cause.tolist() == ["", "float32", "wrong step", "wrong answer"], result
     assert "zero_grad()" in result.table.detail[2] and "broadcasts" in result.table.detail[3]
+
+
+def test_dividing_by_a_constant_columns_spread_is_named():
+    def unguarded(X, y):
+        return mine["scaled"](np.round(X), y, 500, 0.5, guard=0)
+
+    (row,) = linbench.check(unguarded, problems="constant").table.itertuples()
+    assert row.cause == "not finite" and "constant column's spread" in row.detail
