@@ -22,6 +22,6 @@ def test_the_example_runs_in_a_kernel(tmp_path, monkeypatch):
     assert report["text/html"].startswith("<iframe")
     assert "by_normal_equations" in report["text/plain"]
     assert table["text/html"].count("<td>ok</td>") == 6
-    assert wrong.startswith("False")
+    assert wrong == "False intercept last\n"
     assert "**SLOWER**" in change["text/markdown"]
     assert not any(folder.iterdir())
