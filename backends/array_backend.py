@@ -99,7 +99,7 @@ class ArrayBackend(Backend):
 
     def magnitudes(self, data: Data) -> Array:
         kernel = self.kernel(self._block_magnitudes)
-        return np.max([self.to_host(kernel(block)) for block in self._blocks(data)], axis=0)
+        return np.maximum.reduce([self.to_host(kernel(block)) for block in self._blocks(data)])
 
     def _block_gram(self, block: Data, scale: Native, shift: Native, single: bool) -> Native:
         z = self._framed(block, scale, shift)

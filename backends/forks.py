@@ -9,10 +9,6 @@ import logging  # noqa: F401
 import os
 import threading
 import time
-from collections.abc import Callable
-from typing import Any, Generic, TypeVar
-
-T = TypeVar("T")
 
 # A process with another id is a forked child.
 FIRST_PID = os.getpid()
@@ -61,13 +57,3 @@ if hasattr(os, "register_at_fork"):
             after_in_parent=_lock.release,
             after_in_child=_lock.release,
         )
-
-
-class cached_property(Generic[T]):
-    """As `functools`', without the lock that Python 3.11's holds, which a child would inherit."""
-
-    def __init__(self, compute: Callable[[Any], T]) -> None:
-        self.compute = compute
-
-    def __get__(self, instance: Any, owner: Any = None) -> T:
-        return vars(instance).setdefault(self.compute.__name__, self.compute(instance))

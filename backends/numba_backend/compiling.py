@@ -4,7 +4,7 @@ import pickle
 from collections.abc import Callable
 from functools import partial
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import Any
 
 from numba import config, njit
 from numba.core import serialize
@@ -22,7 +22,6 @@ if config.DISABLE_JIT:
         'unset it, or use backend="numpy"'
     )
 
-F = TypeVar("F", bound=Callable[..., Any])
 
 # Callees inherit their caller's fastmath, which would erase compensated sums, so each sets it.
 _STRICT = {"fastmath": False, "error_model": "numpy"}
@@ -32,7 +31,7 @@ INLINED = {**_STRICT, "_nrt": False, "forceinline": True}
 _OWNERS: list[Any] = []
 
 
-def inlined(function: F) -> F:
+def inlined[F: Callable[..., Any]](function: F) -> F:
     """Make a function that allocates nothing callable from compiled code.
 
     Arrays that it returns carry no new reference, so only such functions may receive them.
@@ -41,13 +40,13 @@ def inlined(function: F) -> F:
     return function
 
 
-def vectorised(function: F) -> F:
+def vectorised[F: Callable[..., Any]](function: F) -> F:
     """As `inlined`, and its sums may be reordered. NaN still spreads."""
     register_jitable(**INLINED | {"fastmath": {"reassoc", "contract"}})(function)
     return function
 
 
-def callable_from_numba(function: F) -> F:
+def callable_from_numba[F: Callable[..., Any]](function: F) -> F:
     register_jitable(**_STRICT)(function)
     return function
 

@@ -2,16 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from functools import reduce
-from typing import TypeVar
 
 import numpy as np
 
 from linbench.backends.data import Array
 
-T = TypeVar("T")
 
-
-def merge_as_tree(merge: Callable[[T, T], T], items: Iterable[T]) -> T:
+def merge_as_tree[T](merge: Callable[[T, T], T], items: Iterable[T]) -> T:
     """Holds only one item for each level of the tree at a time."""
     levels: list[tuple[int, T]] = []
     for item in items:

@@ -3,15 +3,12 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from operator import methodcaller
-from typing import TypeVar
 
 from linbench.backends.data import Array, Frame, Layout, Native, Pair
 from linbench.backends.numerics.double_double import add_up
 from linbench.backends.numerics.tree_sums import merge_as_tree, stack_triangles
 from linbench.backends.solvers.moments import Moments
 from linbench.backends.solvers.source import Source
-
-T = TypeVar("T")
 
 
 class Pieces(Source):
@@ -22,7 +19,7 @@ class Pieces(Source):
         self.features, self.targets = features, len(moments.offset) - features
 
     @abstractmethod
-    def reduce(self, function: Callable[[Source], T], merge: Callable[[T, T], T]) -> T:
+    def reduce[T](self, function: Callable[[Source], T], merge: Callable[[T, T], T]) -> T:
         """`function` of each piece, merged."""
 
     def moments(self, single: bool = False, complete: bool | None = None) -> Moments:
@@ -43,7 +40,7 @@ class LocalPieces(Pieces):
         super().__init__(moments, pieces[0].features)
         self.pieces, self.backend = pieces, pieces[0].backend
 
-    def reduce(self, function: Callable[[Source], T], merge: Callable[[T, T], T]) -> T:
+    def reduce[T](self, function: Callable[[Source], T], merge: Callable[[T, T], T]) -> T:
         return merge_as_tree(merge, map(function, self.pieces))
 
     def design(self, layout: Layout) -> Native:

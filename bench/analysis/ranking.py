@@ -3,13 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from statistics import median
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 from linbench.bench.analysis.pairing import outcome
 from linbench.bench.sessions.record import Cell, Process
-
-Item = TypeVar("Item")
-Key = TypeVar("Key", bound=Hashable)
 
 CONFIDENCE = 0.95
 Sharing = Literal["alone", "same", "unsure"]
@@ -39,7 +36,9 @@ class Place(NamedTuple):
     sharing: Sharing  # how it stands to the others of its rank
 
 
-def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+def grouped[Item, Key: Hashable](
+    items: Iterable[Item], key: Callable[[Item], Key]
+) -> dict[Key, list[Item]]:
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)

@@ -65,7 +65,7 @@ class Side:
             except WorkerError as error:
                 why = (worker.output.strip().splitlines() or [str(error)])[-1]
                 raise InputError(
-                    f"--python {given} must be Python 3.11 or later, with numpy: {why}"
+                    f"--python {given} must be Python 3.14 or later, with numpy: {why}"
                 ) from None
         return replace(side, versions=versions)
 

@@ -17,12 +17,10 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
-from typing import IO, Any, Self, TypeVar, cast
+from typing import IO, Any, Self, cast
 
 from linbench.bench.entrants.user_code import last_place
 from linbench.errors import FitError
-
-Result = TypeVar("Result")
 
 START_SECONDS = 120.0
 KEPT_OUTPUT = 4096  # bytes
@@ -119,7 +117,9 @@ class Worker:
         self._read_output()
         return self._tail.decode(errors="replace")
 
-    def call(self, function: Callable[..., Result], *arguments: Any, timeout: float) -> Result:
+    def call[Result](
+        self, function: Callable[..., Result], *arguments: Any, timeout: float
+    ) -> Result:
         """`function(*arguments)`, or a WorkerError. The interpreter's start is not in `timeout`."""
         self._signal(signal.SIGCONT)
         try:

@@ -1,10 +1,11 @@
 """The standardised problem that the iterative solvers work on, and its curvature."""
 
+from functools import cached_property
+
 import numpy as np
 
 from linbench.backends import thread_limit
 from linbench.backends.data import Array, Frame, Layout, Native
-from linbench.backends.forks import cached_property
 from linbench.backends.solvers import units
 from linbench.backends.solvers.direct.factors import RANK_THRESHOLD, centred_triangle, cholesky
 from linbench.backends.solvers.settings import Settings

@@ -8,12 +8,12 @@ pass between the two in decimal arithmetic, which has the digits and the range.
 import math
 from dataclasses import replace
 from decimal import Context, Decimal, localcontext
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from linbench.backends.data import Array, Pair
-from linbench.backends.forks import cached_property
 from linbench.backends.numerics.double_double import as_pair, decimals
 from linbench.backends.numerics.powers import WIDEST_EXPONENT, Powers, out_of_range
 from linbench.backends.solvers.catalog import SOLVERS

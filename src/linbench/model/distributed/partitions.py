@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 from linbench.backends import forks, thread_limit
 from linbench.backends.data import Data
@@ -12,7 +12,6 @@ from linbench.backends.numerics.tree_sums import merge_as_tree
 from linbench.errors import FitError, InputError
 from linbench.model import inputs
 
-T = TypeVar("T")
 # Takes a part's rows and its position, and gives the rows to go on with.
 Step = Callable[[Data, int], Data]
 
@@ -21,7 +20,7 @@ _FAN_IN = 32
 TASKS_PER_THREAD = 16
 
 
-def _visit(
+def _visit[T](
     loader: Any, index: int, steps: Sequence[Step], function: Callable[[Data, int], T]
 ) -> T | None:
     loaded = loader() if callable(loader) else loader
@@ -39,13 +38,13 @@ def _visit(
             raise InputError(f"partition {index}: {error}") from None
 
 
-def _merge_present(merge: Callable[[T, T], T], results: Iterable[T | None]) -> T | None:
+def _merge_present[T](merge: Callable[[T, T], T], results: Iterable[T | None]) -> T | None:
     present = (result for result in results if result is not None)
     first = next(present, None)
     return None if first is None else merge_as_tree(merge, chain([first], present))
 
 
-def _visit_all(
+def _visit_all[T](
     loaders: Sequence[Any],
     first: int,
     steps: Sequence[Step],
@@ -80,7 +79,7 @@ class Partitions:
     def then(self, step: Step) -> "Partitions":
         return replace(self, steps=(*self.steps, step))
 
-    def _tasks(
+    def _tasks[T](
         self, function: Callable[[Data, int], T], merge: Callable[[T, T], T], count: int
     ) -> list[Any]:
         """About `count` tasks, or one for each part if Dask itself computes or holds the parts."""
@@ -97,7 +96,7 @@ class Partitions:
             for start, stop in pairwise(edges)
         ]
 
-    def reduce(self, function: Callable[[Data, int], T], merge: Callable[[T, T], T]) -> T:
+    def reduce[T](self, function: Callable[[Data, int], T], merge: Callable[[T, T], T]) -> T:
         """`function` of each part that has rows, and of its position, merged in the workers."""
         from dask import delayed
         from distributed import KilledWorker

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
@@ -22,7 +21,6 @@ from linbench.model import auto_backend
 from linbench.model.distributed.partitions import Partitions
 from linbench.model.options import Options
 
-T = TypeVar("T")
 # A count of features, and the moments.
 Survey = tuple[int, Moments]
 
@@ -30,7 +28,7 @@ Survey = tuple[int, Moments]
 _SHARE_OF_MEMORY = 0.4
 
 
-def on_rows(function: Callable[[Source], T], columns: Powers, data: Data, _: int = 0) -> T:
+def on_rows[T](function: Callable[[Source], T], columns: Powers, data: Data, _: int = 0) -> T:
     """Runs in a worker, which like any process moves to Numba once that pays."""
     began = time.perf_counter()
     name = auto_backend.backend_name(
@@ -59,7 +57,7 @@ class ClusterSource(Pieces):
         super().__init__(moments, features)
         self.parts, self.columns, self.backend = parts, columns, registry.load("dask")
 
-    def reduce(self, function: Callable[[Source], T], merge: Callable[[T, T], T]) -> T:
+    def reduce[T](self, function: Callable[[Source], T], merge: Callable[[T, T], T]) -> T:
         return self.parts.reduce(partial(on_rows, function, self.columns), merge)
 
     def design(self, layout: Layout) -> RemoteDesign:

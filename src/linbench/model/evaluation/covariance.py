@@ -6,14 +6,13 @@ Both work from the whitened design, whose weighted columns are orthonormal in th
 import operator
 from collections.abc import Sequence
 from decimal import Context, Decimal, localcontext
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from linbench.backends import forks
 from linbench.backends.base import Backend
 from linbench.backends.data import Array, Data
-from linbench.backends.forks import cached_property
 from linbench.backends.numerics.powers import Powers
 from linbench.backends.solvers.catalog import DIRECT
 from linbench.backends.solvers.direct import least_squares

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial, reduce
 from itertools import accumulate, product
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,7 +26,6 @@ from linbench.model.evaluation.scoring import Metrics, Tally, tally
 from linbench.model.fitting import Prepared
 from linbench.model.options import Options, whole_number
 
-T = TypeVar("T")
 _CHOICES = {"l1": 0.0, "l2": 0.0, "degree": 1}
 _MOST_MOMENT_BYTES = 2**29
 _NO_METRICS = Metrics(np.nan, np.nan, np.nan, np.nan, 0)
@@ -51,7 +50,7 @@ def _all_but_each(moments: Sequence[Moments]) -> Iterator[Moments]:
         return iter([after[0], *map(merge, before[:-1], after[1:]), before[-1]])
 
 
-def _merge_by_key(merge: Callable[[T, T], T], a: dict[Any, T], b: dict[Any, T]) -> dict[Any, T]:
+def _merge_by_key[T](merge: Callable[[T, T], T], a: dict[Any, T], b: dict[Any, T]) -> dict[Any, T]:
     return a | b | {key: merge(a[key], b[key]) for key in a.keys() & b.keys()}
 
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from linbench.backends.forks import cached_property
 from linbench.errors import InputError
 from linbench.model import inputs
 from linbench.model.result import Fit

@@ -5,11 +5,11 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
-from linbench.backends.forks import cached_property
 from linbench.errors import InputError
 from linbench.model.tables.arrays import from_numpy, is_numeric, to_floats, to_text
 from linbench.model.tables.spelling import (
