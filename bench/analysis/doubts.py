@@ -22,6 +22,6 @@ def doubts(cells: list[Cell]) -> list[Doubt]:
         for ahead, behind in combinations(places, 2):
             if outcome(ahead.cell, behind.cell) == "unsure":
                 _, low, high = ratio(ahead.cell, behind.cell)
-                stake = math.log(max(high, 1 / low)) * (2 if ahead.rank == 1 else 1)
+                stake = math.log(max(high, 1 / low)) * (2 if ahead.unbeaten else 1)
                 found.append(Doubt(stake, ahead.cell, behind.cell))
     return sorted(found, key=lambda doubt: -doubt.stake)

@@ -6,7 +6,7 @@ rounds of one process share its memory layout, though, so each pair of processes
 
 import math
 from collections.abc import Sequence
-from statistics import fmean, median
+from statistics import fmean, median, median_low
 from typing import Literal, NamedTuple
 
 from linbench.bench.sessions.record import Cell, Process
@@ -17,6 +17,7 @@ Outcome = Literal["faster", "slower", "same", "unsure"]
 SAME_WITHIN = 1.05
 # Code layout and memory placement alone move a time by this much, however steady the clock.
 RESOLUTION = 1.03
+HEAVY_TAIL = 1.25
 # A session looks again after every pass, so each look must be surer than the 95% that all give.
 LOOK_CONFIDENCE = 0.99
 # A few processes give a poor variance, so theirs is blended with what the rounds suggest, and
@@ -56,15 +57,23 @@ def ratio(one: Cell, other: Cell, confidence: float = LOOK_CONFIDENCE) -> Ratio:
 def outcome(one: Cell, other: Cell) -> Outcome:
     """What `one` is shown to be, beside `other`."""
     value, low, high = ratio(one, other)
+    # Medians pass over slow calls that are few, which may yet take most of the time.
+    in_all = value * tail(one) / tail(other)
     if low >= 1 / SAME_WITHIN and high <= SAME_WITHIN:
-        return "same"
+        return "same" if 1 / HEAVY_TAIL < in_all < HEAVY_TAIL else "unsure"
     # The cells' own times may come from different passes. A verdict must not contradict them.
     ours, theirs = one.seconds or 0.0, other.seconds or 0.0
-    if high < 1 and value <= 1 / RESOLUTION and ours < theirs:
+    if high < 1 and value <= 1 / RESOLUTION and ours < theirs and in_all < HEAVY_TAIL:
         return "faster"
-    if low > 1 and value >= RESOLUTION and ours > theirs:
+    if low > 1 and value >= RESOLUTION and ours > theirs and in_all > 1 / HEAVY_TAIL:
         return "slower"
     return "unsure"
+
+
+def tail(cell: Cell) -> float:
+    """Its mean call over its median one, as most of its processes show it."""
+    calls = ([call for one in process.rounds for call in one] for process in cell.processes)
+    return median_low([fmean(some) / median(some) for some in calls if some] or [1.0])
 
 
 def pooled(evidence: Sequence[Evidence], confidence: float) -> Ratio:

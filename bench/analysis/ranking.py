@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from itertools import accumulate
 from statistics import median
 from typing import Literal, NamedTuple
 
@@ -34,6 +35,7 @@ class Place(NamedTuple):
     rank: int  # from 1
     cell: Cell
     sharing: Sharing  # how it stands to the others of its rank
+    unbeaten: bool  # none is shown to be faster
 
 
 def grouped[Item, Key: Hashable](
@@ -87,16 +89,21 @@ def estimate_of(cell: Cell) -> Estimate:
 
 
 def places(cells: Iterable[Cell]) -> list[Place]:
-    """One group's ranked cells, fastest first. Each ranks below all that are shown to be faster."""
-    depths: list[tuple[int, Cell]] = []
-    for cell in sorted(filter(is_ranked, cells), key=estimate_of):
-        ahead = (depth for depth, rival in depths if outcome(rival, cell) == "faster")
-        depths.append((1 + max(ahead, default=0), cell))
-    result: list[Place] = []
-    for depth in sorted({depth for depth, _ in depths}):
-        tier, rank = [cell for its, cell in depths if its == depth], len(result) + 1
-        for cell in tier:
-            result.append(Place(rank, cell, _sharing(cell, [c for c in tier if c is not cell])))
+    """One group's ranked cells, fastest first. Each ranks below all that are shown to be faster,
+    and never above one with a lower time."""
+    ordered = sorted(filter(is_ranked, cells), key=estimate_of)
+    depths: list[int] = []
+    for cell in ordered:
+        rivals = zip(depths, ordered, strict=False)
+        ahead = (depth for depth, rival in rivals if outcome(rival, cell) == "faster")
+        depths.append(1 + max(ahead, default=0))
+    tiers = list(accumulate(depths, max))
+    result = []
+    for cell, depth, tier in zip(ordered, depths, tiers, strict=True):
+        # A noisy cell may belong higher than its time puts it, which leaves both places in doubt.
+        near = zip(ordered, depths, tiers, strict=True)
+        others = [one for one, d, t in near if one is not cell and (d == depth or t == tier)]
+        result.append(Place(tiers.index(tier) + 1, cell, _sharing(cell, others), depth == 1))
     return result
 
 

@@ -5,6 +5,9 @@ from contextlib import closing, suppress
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from linbench.bench.diagnosis import state
 from linbench.bench.diagnosis.probe import Probe
 from linbench.bench.diagnosis.set_up import only_moves_data
 from linbench.bench.diagnosis.steps import Steps, follow
@@ -21,6 +24,7 @@ class Habits(NamedTuple):
     steps: Steps = Steps()
     sets_up: bool = False
     untimed_set_up: bool = False  # it has a set-up step that only moves the data
+    keeps_statistics: bool = False  # which could stay near enough right for every variant
 
 
 def study(contender: Contender, timeout: float, start_seconds: float) -> Habits | None:
@@ -28,11 +32,35 @@ def study(contender: Contender, timeout: float, start_seconds: float) -> Habits 
     with TemporaryDirectory() as scratch:
         env = {"PYTHONDONTWRITEBYTECODE": "1", "NUMBA_CACHE_DIR": scratch}
         env["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # several may share a GPU
+
+        def fresh_answers() -> np.ndarray:
+            with closing(EntrantWorker(contender, env)) as worker:
+                worker.start(start_seconds)
+                return worker.call(_answers, False, timeout=_CALLS_WORTH * timeout)
+
+        habits = None
         # Its cells will meet the same trouble, and record it.
         with closing(EntrantWorker(contender, env)) as worker, suppress(WorkerError):
             worker.start(start_seconds)
-            return habits_in(worker, timeout)
-    return None
+            habits = habits_in(worker, timeout)
+            if worker.alive:
+                used = worker.call(_answers, True, timeout=_CALLS_WORTH * timeout)
+                habits = habits._replace(keeps_statistics=_depends_on_past(used, fresh_answers))
+        return habits
+
+
+def _answers(contender: Contender, after_other_data: bool) -> np.ndarray:
+    return state.answers(Probe(contender), after_other_data)
+
+
+def _depends_on_past(used: np.ndarray, fresh_answers: Callable[[], np.ndarray]) -> bool:
+    """Only an answer that is the same in each call, and in each fresh process, can show it."""
+    if not len(used) or not np.array_equal(*used):
+        return False
+    fresh = fresh_answers()
+    if not len(fresh) or np.allclose(used, fresh, rtol=state.ROUNDING, atol=0):
+        return False
+    return np.array_equal(*fresh) and np.array_equal(fresh, fresh_answers())
 
 
 def habits_in(

@@ -6,7 +6,7 @@ import numpy as np
 
 from linbench.bench.diagnosis.case import sample
 from linbench.bench.diagnosis.probe import Probe, seed
-from linbench.bench.entrants.base import as_numbers
+from linbench.bench.entrants.base import as_numbers, as_theta
 
 
 def only_moves_data(probe: Probe) -> bool:
@@ -34,7 +34,7 @@ def only_moves_data(probe: Probe) -> bool:
         if not holds_data():  # it fills the same arrays each time
             return True
         seed()
-        theta = rest().theta
+        theta = as_theta(rest().theta, probe.features)
         # An unseeded start differs from call to call by itself.
         one, other = probe(case, schedule), probe(case, schedule)
         return case.distance(theta, one) <= max(10 * case.distance(other, one), 1e-4)

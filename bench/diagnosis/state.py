@@ -8,6 +8,12 @@ from linbench.bench.diagnosis.probe import Probe, Schedule
 WARM_START = (
     "each call starts from the answer of the call before; set the weights anew inside the function"
 )
+KEPT_STATISTIC = (
+    "its answer for one X depends on the X that it was given before, so it keeps something of the "
+    "data, such as a step size or a scale; work that out anew in each call"
+)
+ROUNDING = 1e-14
+_FEW_STEPS: Schedule = {"epochs": 5, "learning_rate": 0.01}
 _LOUD = 1e6
 _CLEARLY = 30
 
@@ -36,6 +42,18 @@ def kept_state(probe: Probe, schedule: Schedule) -> str:
         if moved > _CLEARLY * max(noise, case.tolerance, case.error(first)):
             return WARM_START
     return ""
+
+
+def answers(probe: Probe, after_other_data: bool) -> np.ndarray:
+    """Those of two calls on one sample, perhaps after a call on other rows of its shape."""
+    case = sample(probe.features, SAMPLE_ROWS + 3)
+    schedule = _FEW_STEPS | probe.contender.schedule if probe.iterative else {}
+    if after_other_data:
+        other = sample(probe.features, 2 * len(case.y))
+        probe(solved(other.X[::2], other.y[::2]), schedule)
+    found = np.array([probe(case, schedule), probe(case, schedule)])
+    # Of an exact answer, only rounding could differ.
+    return found if case.error(found[0]) > ROUNDING else found[:0]
 
 
 def _pair(probe: Probe, rows: int) -> tuple[Case, Case]:

@@ -102,7 +102,7 @@ class ClusterEntrant(BackendEntrant):
         from distributed import get_client, wait
 
         X, y = held
-        varied = X * variant.columns.astype(X.dtype), y * variant.target + variant.level
+        varied = variant.of(X, y, variant.columns.astype(X.dtype))
         X, y = get_client().persist(varied)
         wait([X, y])
         return X, y

@@ -116,7 +116,7 @@ class Entrant(ABC):
         return Answer(as_theta(self.function(X, y), features))
 
     def prepare(self, X: Any, y: Any, options: dict[str, Any]) -> Callable[[], Answer]:
-        """Put the data in place, and return the rest of the fit."""
+        """Put the data in place, and return the rest of the fit. Its theta is for `as_theta`."""
         return lambda: self.fit(X, y, options)
 
     def provenance(self) -> Provenance:
@@ -147,6 +147,8 @@ def as_numbers(result: Any, features: int) -> np.ndarray:
         if numbers.dtype.kind not in "fiuO" or result is None:
             raise TypeError
         return numbers.astype(np.float64)
+    except NotTheta:
+        raise
     except (TypeError, ValueError):
         raise _not_theta(type(result).__name__, features) from None
 

@@ -86,7 +86,7 @@ class Contest(NamedTuple):
 
 
 def leaders(standings: list[Place]) -> list[Place]:
-    return [place for place in standings if place.rank == 1]
+    return [place for place in standings if place.unbeaten]
 
 
 def contests(cells: Iterable[Cell]) -> list[Contest]:
@@ -116,7 +116,10 @@ def headlines(found: list[Contest]) -> list[Contest]:
     accurate = [contest for contest in fits if not contest.ranked[0].method.loose_tol]
     epochs = [contest for contest in found if contest.mode == "epochs"]
     contested = [one for one in epochs if len(set(map(implementation, one.ranked))) > 1]
-    return (accurate or fits) + (contested if fits else contested or epochs)[:1]
+    # A peer or a contender is always held to full accuracy, even beside backends that are not.
+    if not any(cell.kind == "backend" for contest in accurate for cell in contest.ranked):
+        accurate = [contest for contest in fits if contest.ranked[0].method.loose_tol] + accurate
+    return accurate + (contested if fits else contested or epochs)[:1]
 
 
 def _work(cell: Cell) -> tuple[str, str, str]:

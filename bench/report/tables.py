@@ -36,7 +36,7 @@ class Value(str):
 
 
 class Best(Value):
-    """A value that stands out: nothing in its column is shown to be better."""
+    """A value that stands out: it ranks first in its column."""
 
 
 class TextTable(NamedTuple):

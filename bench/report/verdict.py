@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
+from linbench.bench.analysis.pairing import tail
 from linbench.bench.analysis.ranking import grouped, is_ranked
 from linbench.bench.report import advice, payback
 from linbench.bench.report.contests import Contest, contests, headlines, precedence
 from linbench.bench.report.formatting import count, digits, listing
 from linbench.bench.report.labels import implementation, role
-from linbench.bench.sessions.record import Session, Status
+from linbench.bench.sessions.record import Cell, Session, Status
 
 Findings = dict[str, list[str]]  # sentences under their headings
 
@@ -92,7 +93,17 @@ def _cautions(session: Session) -> Iterator[str]:
         yield "The machine was too noisy to rank on: run again when it is quiet."
     if left_out := sum(c.status == "skipped" and "budget" in c.flags for c in session.cells):
         total = count(len(session.cells) + len(session.pending), "cell")
+        reached = {c.backend for c in session.cells if c.status != "skipped"}
+        missed = [c.backend for c in session.cells if "budget" in c.flags and c.kind != "contender"]
+        names = listing(name for name in missed if name not in reached)
+        total += f", with all those of {names}" if names else ""
         yield f"The budget left out {left_out:,} of {total}: a larger --budget measures more."
+    uneven = [c for c in session.cells if is_ranked(c) and c.kind == "contender" and _uneven(c)]
+    for name, own in grouped(uneven, implementation).items():
+        yield (
+            f"{name} has slow calls now and then: its mean time is up to "
+            f"{max(map(tail, own)):.1f}× the median, by which it is ranked."
+        )
     for name in session.unmeasured:
         reason = next(cell.reason for cell in session.cells if cell.backend == name)
         yield f"{name} was never measured: {reason}."
@@ -108,6 +119,11 @@ def _cautions(session: Session) -> Iterator[str]:
         if cells := unranked.get(status):
             who = listing(map(implementation, cells))
             yield f"{who} {what} in {count(len(cells), 'cell')}, left unranked."
+
+
+def _uneven(cell: Cell) -> bool:
+    """With few processes, the machine's own stalls would look the same."""
+    return len(cell.processes) > 2 and tail(cell) > 1.5
 
 
 def _agreement(session: Session) -> list[str]:

@@ -10,6 +10,7 @@ from linbench.bench.diagnosis.case import Diagnosis
 from linbench.bench.diagnosis.causes import AMPLE_IN_FLOAT32, CHANGES_INPUT, single_precision
 from linbench.bench.diagnosis.habits import Habits, habits_in
 from linbench.bench.diagnosis.schedule import Choice
+from linbench.bench.diagnosis.state import KEPT_STATISTIC
 from linbench.bench.diagnosis.steps import Steps
 from linbench.bench.entrants.contenders import Contender, origins
 from linbench.bench.run.contender_timer import ContenderTimer
@@ -73,6 +74,8 @@ class ContenderSampler(Sampler):
             job.habits = habits_in(self.worker, self.timeout, ContenderTimer.observe)
             self.worker.ready(job.dataset, job.cell.dtype, job.cell.solver)  # if that cost it
         habits = job.habits
+        if habits.keeps_statistics:
+            raise _Diagnosed(Diagnosis("keeps state", KEPT_STATISTIC))
         self._ask(self.timeout, ContenderTimer.adopt, habits)
         if habits.sets_up:
             self.calls_worth = 2

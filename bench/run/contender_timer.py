@@ -1,7 +1,6 @@
 """The worker's side of a contender's cells: its schedule, its set-up step and its faults."""
 
 from collections.abc import Callable
-from functools import partial
 from itertools import islice
 from time import perf_counter
 from typing import Any
@@ -13,7 +12,7 @@ from linbench.bench.diagnosis.causes import diagnostician
 from linbench.bench.diagnosis.habits import Habits, observe
 from linbench.bench.diagnosis.probe import STANDING_STILL, seed
 from linbench.bench.diagnosis.schedule import Choice, run, warm_up
-from linbench.bench.entrants.base import Answer, Provenance
+from linbench.bench.entrants.base import Answer, Provenance, as_theta
 from linbench.bench.entrants.contenders import Contender
 from linbench.bench.run.fixed_steps import FixedSteps
 from linbench.bench.run.timer import Timer
@@ -95,7 +94,8 @@ class ContenderTimer(Timer):
             X, y = (one.copy() for one in self.held)
             call = self._prepared(X, y, workload.options | {"epochs": stop}, [])
             began, theta = perf_counter(), call().theta
-            return [perf_counter() - began, stop, workload.target.error(theta)]
+            seconds = perf_counter() - began
+            return [seconds, stop, workload.target.error(as_theta(theta, self.held[0].shape[1]))]
 
         stops = np.unique(np.geomspace(1, epochs, _TRACE_POINTS).round().astype(int)).tolist()
         # The first call with a new count may compile.
@@ -130,7 +130,7 @@ class ContenderTimer(Timer):
     ) -> Callable[[], Answer]:
         seed()
         if self.habits.sets_up and not self.habits.untimed_set_up:
-            return partial(self.entrant.fit, X, y, options)
+            return lambda: self.entrant.prepare(X, y, options)()
         began = perf_counter()
         call = self.entrant.prepare(X, y, options)
         if self.habits.sets_up:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from linbench.bench.analysis.doubts import Doubt
-from linbench.bench.analysis.ranking import group_of, grouped
+from linbench.bench.analysis.ranking import Group, group_of, grouped
 from linbench.bench.run.plan import Job
 from linbench.bench.run.settings import SessionSettings, resolve
 from linbench.bench.sessions.record import Cell
@@ -20,6 +20,7 @@ _SHORT_SECONDS, _SHORT_PASSES = 12.0, 10
 _MOST_PROCESSES = 40
 # New cells give way to the doubts among those measured, when this much of a budget is spent.
 _COVERAGE_SHARE = 0.8
+_QUICK_SHARE, _COLD_START_SECONDS = 0.35, 15.0
 _WIDE_DOUBT = math.log(1.2)
 # A doubt may need several more processes, so one pass does not take all that is left.
 _PASS_SHARE = 1 / 3
@@ -47,19 +48,39 @@ class Schedule:
         self.promised = settings == resolve({"preset": settings.preset})
         self.whole_passes = settings.processes or (1 if self.promised or settings.budget else 2)
         self.limit = settings.budget
+        self.split = False  # whether some entrants have had a pass before the others
 
     def next(self, now: float) -> Pass | None:
         budget = self.settings.budget or math.inf
         if now >= budget:
             return None
         pending = [job for job in self.jobs if is_pending(job.cell)]
+        if quick := self._quick_to_start(pending, now):
+            return Pass(quick, budget, _QUICK_SHARE * budget)
         if pending and now < _COVERAGE_SHARE * budget:
-            return Pass(pending, budget, _COVERAGE_SHARE * budget)
+            # Those already measured take turns with the newcomers, or no gap could be told.
+            groups = {_work(job) for job in pending} if self.split else set()
+            beside = (job for job in self._with_fewer(_MOST_PROCESSES) if _work(job) in groups)
+            chosen = {*pending, *beside}
+            return Pass(
+                [job for job in self.jobs if job in chosen], budget, _COVERAGE_SHARE * budget
+            )
         if due := self._with_fewer(self.whole_passes):
             return Pass(due, budget)
         if self.settings.processes and not self.settings.budget:
             return None
         return self._optional(now) or (Pass(pending, budget) if pending else None)
+
+    def _quick_to_start(self, pending: list[Job], now: float) -> list[Job]:
+        """The first pass of a budget that compilers alone could use up."""
+        slow = {job.entrant for job in pending if job.entrant.traits.compiles}
+        budget = self.settings.budget or math.inf
+        if self.split or budget > _COLD_START_SECONDS * len(slow):
+            return []
+        self.split = True
+        quick = [job for job in pending if job.entrant not in slow]
+        quick = [job for job in quick if not job.entrant.traits.interpreted]
+        return quick if now < _QUICK_SHARE * budget else []
 
     def _with_fewer(self, processes: int) -> list[Job]:
         """The cells that are right so far, and have not had this many processes."""
@@ -105,6 +126,11 @@ def _affordable(wants: list[list[Job]], seconds: float) -> set[Job]:
         if not chosen.issuperset(want) and cost(chosen.union(want)) < allowed:
             chosen.update(want)
     return chosen
+
+
+def _work(job: Job) -> Group:
+    """Its group, whose accuracy is not known until it has run."""
+    return group_of(job.cell)._replace(accuracy="")
 
 
 def is_pending(cell: Cell) -> bool:

@@ -5,7 +5,7 @@ one more rounding cannot matter, the values are also rescaled a little, so that 
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,23 @@ class Leeway(NamedTuple):
     column_scales: bool = False
     target_scale: bool = False
     target_level: bool = False
+    stretch: bool = False
+
+
+class Stretch(NamedTuple):
+    """X shrinks about its means, and the residuals grow by as much. Their products stay as they
+    were, and so does the optimum, under any penalty."""
+
+    factor: float
+    means: np.ndarray  # of X's columns, and last of y
+    slopes: np.ndarray
+    moves: np.ndarray  # of the columns' means, which y follows
+
+    def of(self, X: Any, y: Any) -> tuple[Any, Any]:
+        centred, level = X - self.means[:-1], self.means[-1]
+        trend = (self.factor - 1 / self.factor) * (centred @ self.slopes)
+        new_y = (y - level) / self.factor + trend + (level + self.moves @ self.slopes)
+        return centred * self.factor + (self.means[:-1] + self.moves), new_y
 
 
 class Variant(NamedTuple):
@@ -32,6 +49,13 @@ class Variant(NamedTuple):
     target: float = 1.0  # y's factor
     level: float = 0.0  # then added to y
     first_row: int = 0
+    stretch: Stretch | None = None  # comes before all that
+
+    def of(self, X: Any, y: Any, factors: np.ndarray) -> tuple[Any, Any]:
+        """These rows of the data, changed. `factors` are `columns`, in any shape that fits X."""
+        new_X, new_y = self.stretch.of(X, y) if self.stretch else (X, y)
+        new_y = new_y * np.float64(self.target) + self.level
+        return new_X.astype(X.dtype, copy=False) * factors, new_y.astype(y.dtype)
 
     def theta(self, original: np.ndarray) -> np.ndarray:
         slopes = original[1:] * self.target / self.columns
@@ -62,8 +86,7 @@ class Variant(NamedTuple):
         for first, last in ((self.first_row, len(y)), (0, self.first_row)):
             for start in range(first, last, step):
                 rows, count = slice(start, min(start + step, last)), min(step, last - start)
-                target = y[rows] * np.float64(self.target) + self.level
-                yield slice(done, done + count), X[rows] * factors[:count], target.astype(y.dtype)
+                yield slice(done, done + count), *self.of(X[rows], y[rows], factors[:count])
                 done += count
 
 
@@ -73,11 +96,14 @@ def leeway(answer: Reference, target: Target, dtype: str, l1: float, l2: float) 
     rounding = float(limits.eps) * (1 + np.abs(scaling.mean / scaling.std))
     rounding += float(limits.smallest_subnormal) / scaling.std
     harmless = _SHARE_OF_TOLERANCE * target.tolerance * min(1, size(target.standardised))
-    in_columns = float(rounding[:-1].max()) * answer.condition**2 <= harmless
+    residual = float(np.linalg.norm(answer.design @ answer.standardised - answer.response))
+    gain = answer.condition * (1 + answer.condition * min(1, residual))
+    in_columns = float(rounding[:-1].max()) * gain <= harmless
     in_target = bool(scaling.varies[-1]) and float(rounding[-1]) * answer.condition <= harmless
-    # A penalty is on the coefficients in the user's units.
+    # A penalty, like the shortest of several answers, is on the coefficients in the user's units.
     column_scales = in_columns and answer.unique and not l1 and not l2
-    return Leeway(True, column_scales, in_target and not l1, in_target)
+    stretch = in_columns and in_target and not column_scales
+    return Leeway(True, column_scales, in_target and not l1, in_target, stretch)
 
 
 def variants(
@@ -88,6 +114,8 @@ def variants(
     Each answer is farther from the last than zero is, so starting from there gains nothing.
     """
     weights = target.standardised[1:] ** 2
+    means, slopes = target.scaling.mean, target.scaling.theta(target.standardised)[1:]
+    spreads = (target.scaling.std * target.scaling.varies)[:-1]
     last = Variant(np.ones(len(weights)))
     while True:
         yield last
@@ -101,4 +129,7 @@ def variants(
             float(target_sign * (1 - allowed.target_scale * changes[0])),
             float(allowed.target_level * changes[1] * target.scaling.std[-1]),
             allowed.row_order * int(random.integers(rows)),
+            Stretch(1 - changes[2], means, slopes, changes[2:] * spreads)
+            if allowed.stretch
+            else None,
         )

@@ -1,6 +1,7 @@
 """What a cell is asked to do, and the answer that it must give."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
 from itertools import islice
@@ -11,10 +12,13 @@ import numpy as np
 from linbench.backends.solvers.catalog import SOLVERS
 from linbench.bench.oracle import reference, textbook
 from linbench.bench.oracle.reference import ROUNDING_MARGIN, WIDEST_TOLERANCE, Reference, Target
-from linbench.bench.run.clock import Clock
+from linbench.bench.run.clock import Clock, OutOfTime
 from linbench.bench.run.datasets import Arrays, SessionData, blocks
 from linbench.bench.run.variants import Leeway, leeway
+from linbench.bench.run.worker import TimedOut, Worker
 from linbench.bench.sessions.record import method_of
+
+_QUICKLY_FACTORISED = 400  # features
 
 
 class Workload(NamedTuple):
@@ -51,16 +55,26 @@ class Workloads:
         self._reference, self.get = cache(self._solve), cache(self._work_out)
 
     def _solve(self, dataset: SessionData, dtype: str) -> Reference:
-        def in_time() -> Iterator[Arrays]:
-            for block in blocks(dataset, dtype):
-                self._clock.require_time()
-                yield block
+        if self._may_overrun(dataset):
+            return self._apart(_reference, dataset, dtype, self._penalty, Clock())
+        return _reference(dataset, dtype, self._penalty, self._clock)
 
-        return reference.solve_blocks(in_time, **self._penalty)
+    def _may_overrun(self, dataset: SessionData) -> bool:
+        """A factorisation cannot be cut short, except with its process."""
+        return dataset.features > _QUICKLY_FACTORISED and self._clock.left < math.inf
+
+    def _apart[T](self, function: Callable[..., T], *arguments: Any) -> T:
+        with Worker() as worker:
+            try:
+                return worker.call(function, *arguments, timeout=self._clock.left)
+            except TimedOut:
+                raise OutOfTime from None
 
     def _work_out(self, dataset: SessionData, dtype: str, mode: str, solver: str) -> Workload:
         answer = self._reference(dataset, dtype)
-        if mode == "epochs":
+        if mode == "epochs" and self._may_overrun(dataset):
+            work = self._apart(fixed_work, dataset, answer, solver, dtype)
+        elif mode == "epochs":
             work = fixed_work(dataset, answer, solver, dtype)
         else:
             work = to_convergence(answer, solver, dtype, self._tolerance, **self._penalty)
@@ -68,6 +82,17 @@ class Workloads:
         # Batches of other rows would take other steps.
         allowed = allowed._replace(row_order=method_of(solver).walk != "batches")
         return work._replace(leeway=allowed, asked_tolerance=self._tolerance)
+
+
+def _reference(
+    dataset: SessionData, dtype: str, penalty: dict[str, float], clock: Clock
+) -> Reference:
+    def in_time() -> Iterator[Arrays]:
+        for block in blocks(dataset, dtype):
+            clock.require_time()
+            yield block
+
+    return reference.solve_blocks(in_time, **penalty)
 
 
 def to_convergence(

@@ -1,6 +1,7 @@
 import time
 
 import linbench
+from linbench.bench.oracle import reference
 from linbench.bench.sessions.record import read_session
 
 CONTENDERS = """
@@ -32,3 +33,10 @@ def test_one_that_would_take_the_whole_budget_waits_for_the_others_and_is_an_err
     }
     assert {cell.status for cell in session.cells if cell.backend == "numpy"} == {"ok"}
     assert done.returncode == 1 and session.unmeasured == ["stuck"]
+
+
+def test_a_reference_answer_that_outlasts_the_budget_is_cut_short(monkeypatch):
+    # It is worked out in another process, where this patch does not reach.
+    monkeypatch.setattr(reference, "solve_blocks", None)
+    session = linbench.run(backends="numpy", solvers="direct", sizes="6000x5000", budget=3)
+    assert session.table["flags"].tolist() == [["budget"]]

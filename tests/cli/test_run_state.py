@@ -8,22 +8,24 @@ KEEPERS = """
 import numpy as np
 
 kept = {}
-def note(name, work):
-    with open(name + ".log", "a") as log:
+def note(name, X, work):
+    with open(f"{name}-{len(X)}.log", "a") as log:
         print(work, file=log)
 def ones(X): return np.column_stack([np.ones(len(X)), X])
-def memo(name, key, make):
-    note(name, int(key not in kept))
+def memo(name, X, key, make):
+    note(name, X, int(key not in kept))
     if key not in kept: kept[key] = make()
     return kept[key]
 
-def inverse(X, y): return memo("inverse", X.shape, lambda: np.linalg.pinv(ones(X))) @ y
+def inverse(X, y): return memo("inverse", X, X.shape, lambda: np.linalg.pinv(ones(X))) @ y
 def spread(X, y):
     centred = X - X.mean(0)
-    slopes = np.linalg.solve(memo("spread", X.shape, lambda: centred.T @ centred), centred.T @ y)
+    gram = memo("spread", X, X.shape, lambda: centred.T @ centred)
+    slopes = np.linalg.solve(gram, centred.T @ y)
     return np.append(y.mean() - X.mean(0) @ slopes, slopes)
-def answer(X, y): return memo("answer", (X.shape, y[0]), lambda: np.linalg.lstsq(ones(X), y)[0])
-def hashed(X, y): return memo("hashed", X.tobytes(), lambda: np.linalg.pinv(ones(X))) @ y
+def answer(X, y):
+    return memo("answer", X, (X.shape, y[0]), lambda: np.linalg.lstsq(ones(X), y)[0])
+def hashed(X, y): return memo("hashed", X, X.tobytes(), lambda: np.linalg.pinv(ones(X))) @ y
 def warm(X, y):
     A = ones((X - X.mean(0)) / X.std(0))
     w = kept.setdefault(X.shape, np.zeros(A.shape[1]))
@@ -31,7 +33,7 @@ def warm(X, y):
         step = 0.3 * A.T @ (A @ w - y) / len(y)
         w -= step
         if abs(step).max() < 1e-12: break
-    note("warm", epoch)
+    note("warm", X, epoch)
     return np.append(w[0] - X.mean(0) @ (w[1:] / X.std(0)), w[1:] / X.std(0))
 """
 
@@ -46,6 +48,6 @@ def test_keeping_state_is_wrong_or_gains_nothing(cli, tmp_path, size):
     statuses = [cell.status for cell in read_session(tmp_path / "s").cells]
     assert statuses == ["wrong", "wrong", "ok", "ok", "ok"]
     for name in names[2:]:
-        cold, *later = map(int, (tmp_path / f"{name}.log").read_text().split())
+        cold, *later = map(int, (tmp_path / f"{name}-{size.split('x')[0]}.log").read_text().split())
         # The signs shift a descent's epochs by a few; starting from its last answer saves most.
         assert len(later) >= 5 and min(later) >= 0.9 * cold > 0

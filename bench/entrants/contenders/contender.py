@@ -16,10 +16,10 @@ from types import ModuleType
 from typing import Any
 
 from linbench.bench.diagnosis.descent import METHODS
-from linbench.bench.entrants.base import Abilities, Answer, Entrant, Provenance
+from linbench.bench.entrants.base import Abilities, Answer, Entrant, Provenance, as_theta
 from linbench.bench.entrants.contenders import origins
 from linbench.bench.entrants.contenders.calling import SCHEDULE, Caller, caller_of
-from linbench.bench.entrants.contenders.results import theta_of
+from linbench.bench.entrants.contenders.results import finished
 from linbench.bench.sessions.provenance import hash_files
 from linbench.bench.sessions.record import OWN
 from linbench.errors import InputError
@@ -116,7 +116,8 @@ class Contender(Entrant):
         )
 
     def fit(self, X: Any, y: Any, options: dict[str, Any]) -> Answer:
-        return self.prepare(X, y, options)()
+        features, answer = X.shape[1], self.prepare(X, y, options)()
+        return answer._replace(theta=as_theta(answer.theta, features))
 
     def prepare(self, X: Any, y: Any, options: dict[str, Any]) -> Callable[[], Answer]:
         caller = self.caller
@@ -125,7 +126,7 @@ class Contender(Entrant):
         keywords = {name: offered[name] for name in names if name in offered}
         # A view, as the call may reshape X.
         call, rows, epochs = caller.ready(X, y, keywords), X[:], keywords.get("epochs")
-        return lambda: Answer(theta_of(call(), rows), epochs)
+        return lambda: Answer(finished(call(), rows), epochs)
 
     def provenance(self) -> Provenance:
         imported = sys.modules.keys() - self._harness_modules

@@ -13,6 +13,29 @@ _FAR = 2.0**24
 _LINEAR_WITHIN = 1e-4
 
 
+class _Unread:
+    """A finished result, which becomes theta when it is first taken as an array."""
+
+    def __init__(self, result: Any, X: np.ndarray) -> None:
+        self.result, self.X = result, X
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return theta_of(self.result, self.X)
+
+
+def finished(result: Any, X: np.ndarray) -> Any:
+    """Something for `as_theta`, once any work on a device or put off until later is done.
+
+    That work belongs inside the timer, and the reading of theta does not.
+    """
+    parts = result if isinstance(result, tuple | list) else [getattr(result, "coef_", result)]
+    if not all(isinstance(part, np.ndarray | float) for part in parts):
+        if not hasattr(result, "predict"):
+            return theta_of(result, X)
+        as_numbers(result.predict(X[:2]), X.shape[1])
+    return _Unread(result, X)
+
+
 def theta_of(result: Any, X: np.ndarray) -> np.ndarray:
     features = X.shape[1]
     if isinstance(result, np.ndarray):

@@ -80,7 +80,7 @@ def test_places_and_doubts_follow_the_outcomes():
         cell("f", 9.1 * few),
         cell("g", 99 * few),
     ]
-    found = [(rank, one.backend, sharing) for rank, one, sharing in ranking.places(cells[::-1])]
+    found = [(rank, one.backend, sharing) for rank, one, sharing, _ in ranking.places(cells[::-1])]
     assert found == [
         (1, "a", "unsure"),
         (1, "b", "unsure"),

@@ -78,3 +78,26 @@ def test_growing_times_predict_a_skip_but_overhead_does_not():
 def test_pure_python_is_predicted_from_the_epochs_that_others_needed():
     measured = [timed("python", 0.2, mode="epochs", epochs=20), timed("numpy", 1, epochs=5000)]
     assert "50.0 s" in forecast.reason_to_skip(timed("python", 1), measured, SessionSettings())
+
+
+def by_process(backend, *rounds):
+    """Ten processes, each with these rounds of calls."""
+    processes = [Process(index, rounds) for index in range(10)]
+    return conclusions.timed(timed(backend, 1.0), processes, MACHINE)
+
+
+def test_a_noisy_cell_never_ranks_above_a_quicker_one():
+    cells = by_process("quick", *[[1.0]] * 5), by_process("steady", *[[2.0]] * 5)
+    found = ranking.places([*cells, timed("noisy", 0.1, 0.5, 4, 20, 90)])
+    assert [(one.cell.backend, one.rank, one.sharing, one.unbeaten) for one in found] == [
+        ("quick", 1, "unsure", True),
+        ("steady", 2, "unsure", False),
+        ("noisy", 2, "unsure", True),
+    ]
+
+
+def test_equal_medians_are_not_the_same_where_a_few_calls_take_most_of_the_time():
+    steady, twin = (by_process(name, *[[1.0] * 9] * 5) for name in "ab")
+    uneven = by_process("c", *[[1.0] * 8 + [20.0]] * 5)
+    assert [one.sharing for one in ranking.places([steady, twin])] == ["same"] * 2
+    assert [one.sharing for one in ranking.places([steady, uneven])] == ["unsure"] * 2

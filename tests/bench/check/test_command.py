@@ -68,7 +68,10 @@ def test_problems_and_a_tolerance_can_be_chosen(cli):
     strict, loose = cli(*arguments), cli(*arguments, "--tolerance=1e-4")
     assert strict.returncode == 1 and "float32: it computes in single" in strict.stdout
     assert loose.returncode == 0, loose.stdout
-    assert len(row(loose.stdout, "many rows")) == 2 and "offsets" not in loose.stdout
+    assert (
+        len(row(loose.stdout.partition("direct")[2], "many rows")) == 2
+        and "offsets" not in loose.stdout
+    )
 
 
 def test_a_file_that_cannot_be_run_is_a_fault(cli, tmp_path):

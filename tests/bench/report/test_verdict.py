@@ -124,6 +124,12 @@ def test_a_cluster_of_tuned_kernels_is_not_an_ordinary_library(cell, say):
     assert "Use numpy" in text and "Use dask" not in text
 
 
+def test_backends_that_ran_only_sgd_keep_the_verdict_beside_an_exact_peer(cell, say):
+    loose = {"solver": "sgd", "accuracy": "sgd"}
+    peer = cell("sklearn", 9, solver="own", kind="peer")
+    assert "Use numpy" in say([cell("numpy", 1, **loose), cell("jax", 4, **loose), peer])
+
+
 def test_a_solver_is_named_wherever_the_rival_used_another(cell, say):
     gd, direct = cell("numpy", 6), cell("numpy", 2, solver="direct")
     assert "Use numpy (direct) at 1,000×10: it is 3.0× as fast as numpy (gd)" in say([gd, direct])
@@ -252,7 +258,7 @@ def test_what_the_budget_left_out_is_a_caution(cell, session):
     left = {"status": "skipped", "flags": ["budget"], "reason": "the budget ran out"}
     cells = [cell("numpy", 1), cell("jax", 1, **left), cell("mine", 1, kind="contender", **left)]
     assert findings(session(cells))["Take care"] == [
-        "The budget left out 2 of 3 cells: a larger --budget measures more.",
+        "The budget left out 2 of 3 cells, with all those of jax: a larger --budget measures more.",
         "mine was never measured: the budget ran out.",
     ]
 

@@ -130,3 +130,50 @@ def test_a_torch_module_with_a_random_start_is_timed_in_both_modes():
     table = run("with_torch", tolerance=1e-3).table
     assert table.status.tolist() == ["ok", "ok"], table.reason.tolist()
     assert "torch" in table.attrs["contenders"]["with_torch"]["versions"]
+
+
+def test_a_step_size_kept_from_earlier_data_is_not_ranked_and_a_random_start_is():
+    rates, generator, fixed_start = {}, np.random.default_rng(0), []
+
+    def descend(X, y, rate_of, start=0.0):
+        A = np.column_stack([np.ones(len(y)), X])
+        gram, right, theta = A.T @ A, A.T @ y, np.full(A.shape[1], start)
+        rate = rate_of(gram)
+        while np.abs(slope := gram @ theta - right).max() > 1e-11 * np.abs(right).max():
+            theta -= rate * slope
+        return theta
+
+    def rate_of(gram):
+        return 0.5 / np.trace(gram)
+
+    def fresh(X, y):
+        return descend(X, y, rate_of)
+
+    def kept(X, y):
+        return descend(X, y, lambda gram: rates.setdefault(X.shape, rate_of(gram)))
+
+    def seeded_once(X, y):
+        return descend(X, y, rate_of, generator.normal())
+
+    def drawn_once(X, y):
+        fixed_start[:] = fixed_start or [np.random.default_rng().normal()]
+        return descend(X, y, rate_of, *fixed_start)
+
+    table = run(fresh, kept, seeded_once, drawn_once).table.set_index("backend")
+    assert table.cause.to_dict() == dict.fromkeys(table.index, "") | {"kept": "keeps state"}
+    assert np.isnan(table["rank"]["kept"])
+
+
+def test_a_models_put_off_work_is_timed_and_the_reading_of_theta_is_not():
+    class Model:
+        def fit(self, X, y):
+            self.data, self.theta = (X, y), None
+
+        def predict(self, X):
+            if self.theta is None:
+                self.theta = solve(*self.data)
+                time.sleep(0.01)
+            time.sleep(0.2 * (len(X) > 2))
+            return self.theta[0] + X @ self.theta[1:]
+
+    assert 0.01 <= run(Model).table.seconds[0] < 0.2

@@ -36,3 +36,13 @@ def test_a_count_of_processes_is_kept_to_exactly():
 def test_no_pass_is_begun_that_a_budget_cannot_hold():
     found, ended, left = passes(slowdown=10, budget=90)
     assert len(found) == 3 and ended < 90 and left
+
+
+def test_a_tight_budget_starts_with_those_that_need_no_compiler_and_then_pairs_the_rest():
+    given = {"backends": "numba,numpy", "sizes": "50x2", "modes": "converge", "budget": 10}
+    plan = make_plan(resolve(given))
+    schedule = Schedule(plan.settings, plan.jobs, doubts)
+    (job,) = schedule.next(0).jobs
+    assert job.cell.backend == "numpy"
+    job.cell = conclusions.timed(job.cell, [Process(0, ((0.1,),))], MACHINE)
+    assert [job.cell.backend for job in schedule.next(1).jobs] == ["numba", "numpy"]

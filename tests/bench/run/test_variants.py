@@ -42,13 +42,14 @@ def test_a_variant_has_the_theta_that_is_claimed(seed, features, offset, apart, 
         assert variant.original(variant.theta(theta)) == pytest.approx(theta)
 
 
+@pytest.mark.parametrize("penalty", [{}, {"l2": 0.1}, {"l1": 0.01, "l2": 0.1}], ids=str)
 @pytest.mark.parametrize("features", [1, 2, 10])
-def test_nothing_of_ordinary_data_comes_twice_and_no_answer_is_near_the_last(features):
-    calls = list(drawn(Synthetic(30, features, 0.5, 1.5, 0), 200))
+def test_nothing_of_ordinary_data_comes_twice_and_no_answer_is_near_the_last(features, penalty):
+    calls = list(drawn(Synthetic(30, features, 0.5, 1.5, 0), 200, **penalty))
     for statistic in (np.sum, np.std, np.max, lambda values: values.flat[0]):
         for part in (0, 1):
             assert len({abs(statistic(data[part])) for *_, data in calls}) == len(calls)
-    answers = [reference.solve(*data).standardised for *_, data in calls]
+    answers = [reference.solve(*data, **penalty).standardised for *_, data in calls]
     assert all(before @ after <= 1e-12 for before, after in pairwise(answers))
 
 

@@ -83,7 +83,7 @@ def _table(found: list[Contest], cells: list[Cell], width: int, epoch: bool) -> 
             break
     rows = [(name, row) for block in blocks.values() for name, row in block.items()]
     legend = [
-        "Ranks follow the times",
+        "Time, then rank",
         *rank_legend(row[s][1] for _, row in rows for s in kept if s in row),
     ]
     legend += ["* hand-tuned"] * any(name.endswith("*") for name, _ in rows)
