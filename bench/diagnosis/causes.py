@@ -83,7 +83,8 @@ class Diagnostician:
         if self.state:
             return self.state
         plain = self._second_try, self._order, self._penalty, self._zero_spread, self._divergence
-        for test in (*plain, self._on_easy_data, self._precision, self._progress, self._pattern):
+        subtle = self._on_easy_data, self._precision, self._progress, self._pattern
+        for test in (*plain, self._rounding, *subtle):
             with suppress(Exception):  # a probe that it cannot answer tells nothing
                 if found := test(case, theta, schedule):
                     return found
@@ -147,6 +148,10 @@ class Diagnostician:
             advice = unfinished.about_a_hidden_rate(self.probe, case)
         return Diagnosis("diverged", advice) if advice else None
 
+    def _rounding(self, case: Case, theta: np.ndarray, _: Any) -> Diagnosis | None:
+        advice = np.isfinite(theta).all() and mistakes.rounding(case, theta, self._easy[2])
+        return Diagnosis("wrong answer", advice) if advice else None
+
     def _on_easy_data(self, *_: Any) -> Diagnosis | None:
         """A mistake shows best where the contender has had time to settle."""
         case, schedule, theta = self._easy
@@ -180,6 +185,8 @@ class Diagnostician:
         if schedule:
             later = self.probe(case, _twice(schedule))
             if not np.array_equal(later, theta):
+                if case.error(later) > case.tolerance and self._stalls(case.tolerance):
+                    return None
                 advice = unfinished.epochs_needed(self.steps, case, schedule, theta, later)
                 return Diagnosis("not converged", advice) if advice else None
         if not self._descends(case, theta) or mistakes.in_the_answer(case, theta):
@@ -192,6 +199,26 @@ class Diagnostician:
         if times and schedule:
             return Diagnosis("not converged", "its loop ends too soon: tighten its stopping rule")
         return Diagnosis("not converged", unfinished.longer(times)) if times else None
+
+    def _stalls(self, tolerance: float) -> bool:
+        """Whether no number of epochs brings it that near even on easy data."""
+        easy, schedule, theta = self._easy
+        bar = max(tolerance, AMPLE_IN_FLOAT32 * self._single)
+        far = not self.steps.plain and easy.error(theta) > bar
+        return far and not self._gains(easy, theta, schedule)
+
+    @cached_property
+    def _ignored_row(self) -> str:
+        easy, schedule, theta = self._easy
+
+        def ignores(rows: Any) -> bool:
+            shift = np.zeros_like(easy.y)
+            shift[rows] = RUNAWAY
+            both = (self.probe(easy._replace(y=easy.y + one), schedule) for one in (shift, -shift))
+            return all(np.array_equal(other, theta) for other in both)
+
+        end = next((end for end, row in (("first", 0), ("last", -1)) if ignores(row)), "")
+        return "" if ignores(slice(None)) else end
 
     def _descends(self, case: Case, theta: np.ndarray) -> bool:
         """Rounding errors lie along the flattest direction too, as a descent's last ones do."""
@@ -220,7 +247,7 @@ class Diagnostician:
     def _pattern(self, case: Case, theta: np.ndarray, schedule: Schedule) -> Diagnosis | None:
         if not np.isfinite(theta).all():
             return None
-        if schedule and self._crawls(case, theta, schedule):
+        if schedule and self._crawls(case, theta, schedule) and not self._stalls(case.tolerance):
             advice = (
                 "it gains too slowly on this data to say what it needs; standardise the columns"
             )
@@ -229,6 +256,10 @@ class Diagnostician:
             advice = "it computes in single precision" if self._single else ""
             return Diagnosis("float32" if advice else "loses digits", advice)
         advice = mistakes.in_the_answer(case, theta)
+        if not advice and self._ignored_row:
+            advice = (
+                f"it ignores the {self._ignored_row} row: look at its slices, ranges and splits"
+            )
         turned = self.probe(case._replace(X=case.X[::-1], y=case.y[::-1]), schedule)
         if not advice and case.distance(turned, theta) > case.error(theta) / 10:
             advice = (

@@ -4,10 +4,11 @@ import numpy as np
 
 from linbench.bench.diagnosis.case import Case, coefficient
 from linbench.bench.diagnosis.descent import RAW, STANDARDISED, Frame
-from linbench.bench.report.formatting import listing
+from linbench.bench.report.formatting import count, listing
 
 # A pattern must account for all but this share of what is wrong.
 _UNEXPLAINED = 1e-3
+_MOST_PLACES = 10
 
 
 def explains(case: Case, theta: np.ndarray, pattern: np.ndarray) -> bool:
@@ -33,16 +34,50 @@ def in_the_answer(case: Case, theta: np.ndarray) -> str:
             "its slopes are zero: look for predictions of shape (rows, 1) less a y of shape "
             "(rows,), which broadcasts to a square"
         )
+    if advice := _in_a_formula(case, theta, standardised):
+        return advice
     if len(theta) < 3:
         return ""
     times = float(theta @ right / (right @ right))
     if explains(case, theta, times * right):
         return f"every coefficient is {times:.6g} times the right one"
-    pull = -_gradient(Frame(X, RAW), case, theta)[1:]
-    l2 = float(pull @ theta[1:] / (theta[1:] @ theta[1:]))
-    if not case.l1 and np.abs(pull - l2 * theta[1:]).max() <= _UNEXPLAINED * np.abs(pull).max():
-        return f"its slopes are those of a ridge penalty of l2={l2:.4g}, not {case.l2:g}"
+    return "" if case.l1 else _in_the_penalty(case, theta)
+
+
+def _in_a_formula(case: Case, theta: np.ndarray, standardised: Frame) -> str:
+    """Slips in the formula "covariance over variance"."""
+    rows, slopes = len(case.y), standardised.inside(case.right)[1:]
+
+    def has(slopes: np.ndarray) -> bool:
+        return explains(case, theta, standardised.outside(np.append(case.y.mean(), slopes)))
+
+    if has(slopes * rows / (rows - 1)) or has(slopes * (rows - 1) / rows):
+        return "its slopes are off by n / (n - 1): np.cov divides by n - 1, and np.var by n"
+    if has(case.y @ standardised.design[:, 1:] / rows):
+        return "it fits each column alone, which is right only if they are uncorrelated"
     return ""
+
+
+def _in_the_penalty(case: Case, theta: np.ndarray) -> str:
+    pulls = -_gradient(Frame(case.X, RAW), case, theta)
+    l2 = float(pulls[1:] @ theta[1:] / (theta[1:] @ theta[1:]))
+    fits = np.abs(pulls - l2 * theta) <= _UNEXPLAINED * np.abs(pulls[1:]).max()
+    if not fits[1:].all():
+        return ""
+    if not np.isclose(l2, case.l2, rtol=_UNEXPLAINED, atol=0):
+        return f"its slopes are those of a ridge penalty of l2={l2:.4g}, not {case.l2:g}"
+    return "it penalises the intercept too: only the slopes should be" if fits[0] else ""
+
+
+def rounding(case: Case, theta: np.ndarray, easy: np.ndarray) -> str:
+    """`easy` is its answer on other data, so that round numbers are no accident."""
+    both = np.append(theta, easy)
+    places = next((n for n in range(_MOST_PLACES) if np.array_equal(both, both.round(n))), None)
+    if places is None or case.error(case.right.round(places)) <= case.tolerance:
+        return ""
+    if places:
+        return f"it rounds theta to {count(places, 'decimal')}: return it unrounded"
+    return "theta holds only whole numbers: look for an array of integers, or a lost update"
 
 
 def in_the_gradient(case: Case, theta: np.ndarray) -> str:
@@ -76,11 +111,14 @@ def _about_the_intercept(case: Case, intercept: float, level: float) -> str:
         return "its intercept is zero: it should be mean(y) - mean(X) @ slopes"
     if is_at(level):
         return "its intercept is mean(y), that of the centred columns: subtract mean(X) @ slopes"
+    if is_at(2 * level - case.right[0]):
+        return "its intercept adds mean(X) @ slopes to mean(y): subtract it"
     if _column_for_y(case, theta) is not None:
         return _about_its_gradient(case, theta)
     return (
         "its intercept is not: if it has both a column of ones and a bias, "
-        "the intercept is split between the two, so keep only one"
+        "the intercept is split between the two, so keep only one; "
+        "if it works the intercept out, that is mean(y) - mean(X) @ slopes, in X's own units"
     )
 
 

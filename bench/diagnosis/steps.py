@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from functools import cache
-from itertools import islice
+from itertools import islice, permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -183,6 +183,8 @@ class _Follower:
         move, right = self._own(descent, step) - path[step - 1], path[step] - path[step - 1]
         near = self._bound(descent) * np.abs(path[step]).max()
         index = int(np.argmax(~(np.abs(move - right) <= near)))
+        if step == 1 and self._reorders(descent):
+            return Steps(f"updates its coefficients in turn, in its own order, {_ONLY_ANSWER}")
         hint = self._blind_spot(descent, index) if step == 1 else ""
         if step > 1:
             last = path[step - 1] - path[step - 2]
@@ -197,6 +199,21 @@ class _Follower:
         if step == 1 and not hint and (self._has_own_units(move / right) or self._adapts(descent)):
             return _UNKNOWN._replace(misstep=text)
         return _wrong(descent, text)
+
+    def _reorders(self, descent: Descent) -> bool:
+        """Whether its first step is a sweep in any order, with the slopes apart or together."""
+        A, y = self.frames[descent.units].design, self.case.y
+        start, first = self._own(descent, 0), self._own(descent, 1)
+        rate, slopes = self.rate * descent.factor(len(y)) / len(y), slice(1, None)
+        orders: list[tuple[int | slice, ...]] = [(0, slopes), (slopes, 0)]
+        orders += permutations(range(len(start)))
+        for order in orders:
+            theta = start.copy()
+            for part in order:
+                theta[part] -= rate * (A @ theta - y) @ A[:, part]
+            if np.abs(theta - first).max() <= self._bound(descent) * np.abs(theta).max():
+                return True
+        return False
 
     def _likeness(self, descent: Descent) -> tuple[int, int]:
         """How many coefficients move, and rightly, in the first step; and in the others."""

@@ -68,6 +68,15 @@ def batches(X, y, epochs, learning_rate):
     return theta
 
 
+def in_turn(X, y, epochs, learning_rate, together=True):
+    A = ones(X)
+    theta = np.zeros(A.shape[1])
+    for _ in range(epochs):
+        for part in (slice(1, None), 0) if together else np.random.permutation(len(theta)):
+            theta[part] -= learning_rate * gradient(A, y, theta)[part]
+    return theta
+
+
 def proximal(X, y, epochs, learning_rate, l1=0.0, l2=0.0):
     A = ones(X)
     theta = np.zeros(A.shape[1])
@@ -183,3 +192,41 @@ hidden_warm = hidden(warm, 300, 0.02)
 
 def cached(X, y):
     return kept.setdefault(X.shape, np.linalg.pinv(ones(X))) @ y
+
+
+def exact(X, y):
+    return np.linalg.lstsq(ones(X), y)[0]
+
+
+def through_the_means(slopes_of, sign=-1):
+    def fit(X, y):
+        slopes = slopes_of(X, y)
+        return y.mean() + sign * X.mean(axis=0) @ slopes, slopes
+
+    return fit
+
+
+added_means = through_the_means(lambda X, y: exact(X, y)[1:], sign=1)
+mixed_counts = through_the_means(lambda X, y: exact(X, y)[1:] * len(y) / (len(y) - 1))
+each_alone = through_the_means(lambda X, y: y @ (X - X.mean(axis=0)) / len(y) / X.var(axis=0))
+last_row_lost = stepping(lambda A, y, theta, _: gradient(A[:-1], y[:-1], theta))
+
+
+def rounds(X, y):
+    return exact(X, y).round(4)
+
+
+def integers(X, y, epochs, learning_rate):
+    theta = np.zeros(X.shape[1] + 1, int)
+    for _ in range(epochs):
+        theta[:] = theta - learning_rate * gradient(ones(X), y, theta)
+    return theta
+
+
+def row_by_row(X, y, epochs=50, learning_rate=0.01):
+    A = ones(X)
+    theta = np.zeros(A.shape[1])
+    for _ in range(epochs):
+        for row, target in zip(A, y, strict=True):
+            theta -= learning_rate * row * (row @ theta - target)
+    return theta

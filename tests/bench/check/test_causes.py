@@ -41,6 +41,7 @@ def check(name, problems="ordinary", file=DESCENTS, **options):
         ("in_tens", NO_VERDICT),
         ("scaled(guard=1e-3)", NO_VERDICT),
         ("heavy_ball", "a momentum"),
+        ("in_turn(together=[True, False])", "in its own order"),
     ],
 )
 def test_a_sound_descent_is_described_and_gets_no_cause(name, said):
@@ -69,6 +70,13 @@ def test_a_sound_descent_is_described_and_gets_no_cause(name, said):
         ("warm", "keeps state", "answer of the call before"),
         ("hidden_warm", "keeps state", "answer of the call before"),
         ("cached", "keeps state", "cached"),
+        ("added_means", "wrong answer", "subtract it"),
+        ("mixed_counts", "wrong answer", r"n / \(n - 1\)"),
+        ("each_alone", "wrong answer", "each column alone"),
+        ("last_row_lost", "wrong answer", "ignores the last row"),
+        ("rounds", "wrong answer", "4 decimals"),
+        ("integers", "wrong answer", "array of integers"),
+        ("row_by_row", "not converged", "a rate that does not fall"),
     ],
 )
 def test_a_mistake_gets_its_cause(name, cause, said):
@@ -151,6 +159,14 @@ def test_a_function_that_takes_penalties_gets_their_problems():
     assert table.problem.tolist() == ["ridge", "elastic net", "ridge"]
     assert table.cause.tolist() == ["", "", "wrong answer"]
     assert "l2=0.0075, not 0.3" in table.detail[2]
+
+
+def test_a_penalised_intercept_is_named():
+    def ridge(X, y, l2):
+        A = mine["ones"](X)
+        return np.linalg.solve(A.T @ A + len(y) * l2 * np.eye(A.shape[1]), A.T @ y)
+
+    assert "penalises the intercept" in repr(linbench.check(ridge, problems="ridge"))
 
 
 def test_assert_fits_passes_sound_code_and_explains_the_rest(capsys):
