@@ -77,6 +77,7 @@ def summary(history: History) -> list[str]:
         others = f", or the {count(suspects, 'untimed commit')} before it," if suspects else ""
         subject = f"{commit.short} ({_subject(commit)}){others}"
         lines.append(f"{subject} {verb} {name}{_details(points, verb, labels)}.")
+    lines += _never_timed(history, labels)
     crept = history.crept
     for last in history.latest.values():
         if last.level and last.ratio:
@@ -86,6 +87,14 @@ def summary(history: History) -> list[str]:
                 f"its first time at {labels.work(last)}{how}."
             )
     return [*lines, _conclusion(history)]
+
+
+def _never_timed(history: History, labels: Labels) -> Iterator[str]:
+    """No commit is to blame for these cells, and the table gives no reason."""
+    for key, (*_, last) in history.series.items():
+        if key not in history.latest and last.outcome != "broke":
+            reason = f": {last.cell.reason}" if last.cell.reason else ""
+            yield f"No commit has a time for {labels.name(last)} at {labels.work(last)}{reason}."
 
 
 def _verbs(point: Point, history: History) -> Iterator[str]:

@@ -55,3 +55,13 @@ def test_the_command_writes_its_page(project, cli):
     assert "\x1b" not in done.stdout + done.stderr
     page = (project.root / "kept/history.html").read_text()
     assert all(text in page for text in ("Time, 50×2", "Correctness, 50×2", f"{broke} (&lt;b&gt;"))
+
+
+def test_it_says_why_no_commit_has_a_time(project, quick):
+    project.write("mine.py", "from generated import fit")
+    project.commit()
+    project.commit()
+    threshold, settings = quick.pop("threshold"), quick | {"contenders": "mine.py:fit"}
+    history, _ = time_commits(settings, "HEAD^..HEAD", None, threshold, None, print)
+    assert history.outcome == "unsure"
+    assert "No module named 'generated'" in summary(history)[0]
