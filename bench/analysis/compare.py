@@ -1,7 +1,7 @@
 """Two sessions, cell by cell: what got slower, broke or vanished. See docs/comparing.md."""
 
 import math
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean, median
 from typing import NamedTuple
@@ -245,10 +245,12 @@ def _warnings(before: Session, after: Session, turns: bool) -> list[str]:
 def _circumstances(session: Session) -> dict[str, str]:
     machine = session.machine
     devices = " + ".join(device.name for device in machine.devices.values())
+    imported = (contender.versions for contender in session.contenders.values())
+    versions = ChainMap(session.versions, *imported)
     return {
         "machines": f"{devices} ({machine.cores} cores, {machine.system})",
         "thread counts": ", ".join(map(str, sorted({cell.threads for cell in session.cells}))),
-        **{f"versions of {name}": version for name, version in session.versions.items()},
+        **{f"versions of {name}": version for name, version in versions.items()},
         **{f"{name} penalties": str(session.settings.get(name, 0.0)) for name in ("l1", "l2")},
         **{
             f"hashes of {k}": v[:8] for k, v in session.fingerprints.items() if k.startswith("data")

@@ -4,6 +4,8 @@ Changing the contender's path is not enough. An editable install, PYTHONPATH or 
 would still lead to the working tree, and the two sides would run the same code.
 """
 
+import filecmp
+import gc
 import json
 import os
 import sys
@@ -13,11 +15,16 @@ from importlib import metadata
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import spec_from_file_location
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 from urllib.parse import unquote, urlparse
 
+import psutil
+
 # Of linbench itself, only these are ever timed. The rest must stay as the parent has it.
 _TIMED_PARTS = ("backends", "model")
+_PACKAGE_FOLDERS = {"site-packages", "dist-packages"}
+_loaded_before_entering: set[str] = set()
 
 
 @dataclass(frozen=True)
@@ -34,7 +41,7 @@ class Checkout:
             return None
         inside, prefix = path.relative_to(self.root), Path(sys.prefix).resolve()
         in_environment = self.root in prefix.parents and path.is_relative_to(prefix)
-        if in_environment or {"site-packages", "dist-packages"} & {*inside.parts}:
+        if in_environment or _PACKAGE_FOLDERS & {*inside.parts}:
             return None
         return self.folder / inside
 
@@ -44,6 +51,7 @@ class Checkout:
     # The rest runs in a worker only.
 
     def enter(self) -> None:
+        _loaded_before_entering.update(_code_files())
         sys.path[:] = self.moved_all(sys.path)
         if inherited := os.environ.get("PYTHONPATH"):  # for any process that it starts
             os.environ["PYTHONPATH"] = os.pathsep.join(self.moved_all(inherited.split(os.pathsep)))
@@ -57,6 +65,14 @@ class Checkout:
 
     def is_used(self) -> bool:
         return any(Path(file).is_relative_to(self.folder) for file in _imported().values())
+
+    def stray(self) -> str:
+        """Code of the working tree's, unlike the revision's, that it loaded by a full path."""
+        for file in sorted(_code_files() - _loaded_before_entering):
+            ours = os.path.isabs(file) and os.path.isfile(file) and self.moved(file)
+            if ours and not (ours.is_file() and filecmp.cmp(file, ours, shallow=False)):
+                return str(ours.relative_to(self.folder))
+        return ""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         finders = (finder for finder in sys.meta_path if finder is not self)
@@ -91,7 +107,7 @@ class Checkout:
 
 
 def installed_copies(root: Path) -> frozenset[str]:
-    """The top-level modules that `pip install` copied from this tree."""
+    """The top-level modules that `pip install` copied, from this tree or from a release of it."""
     packages = set()
     for package in metadata.distributions():
         with suppress(ValueError, KeyError):
@@ -100,8 +116,19 @@ def installed_copies(root: Path) -> frozenset[str]:
             source = Path(unquote(url.path)).resolve()
             if url.scheme == "file" and not editable and source.is_relative_to(root):
                 packages.add(package.name)
-    owners = metadata.packages_distributions() if packages else {}
-    return frozenset(module for module, names in owners.items() if packages.intersection(names))
+    builds = (root / "pyproject.toml").exists() or (root / "setup.py").exists()
+    places = (root, root / "src") if builds else ()
+    own = {file.parent.name for place in places for file in place.glob("*/__init__.py")}
+    owners = metadata.packages_distributions() if packages or own else {}
+    return frozenset(one for one, names in owners.items() if one in own or packages & {*names})
+
+
+def _code_files() -> set[str]:
+    """Those of live functions, which need be in no module, and of compiled libraries."""
+    functions = (one for one in gc.get_objects() if type(one) is FunctionType)
+    files = {one.__code__.co_filename for one in functions if not _is_harness(str(one.__module__))}
+    mapped: list[Any] = getattr(psutil.Process(), "memory_maps", list)()  # macOS has none
+    return files | {one.path for one in mapped if ".so" in Path(one.path).suffixes}
 
 
 def _imported() -> dict[str, str]:

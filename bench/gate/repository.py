@@ -17,6 +17,8 @@ _APART = (
     "core.sparseCheckout=false",
     "submodule.recurse=false",
 )
+# With these, git would take any folder for the top of the working tree.
+_SET_IN_HOOKS = ("GIT_DIR", "GIT_WORK_TREE")
 _SUBMODULE_MODE = "160000"
 SHORT = 7
 
@@ -33,7 +35,8 @@ class Commit(NamedTuple):
 def _git(folder: Path, *arguments: str, index: str | None = None) -> str:
     settings = [word for setting in _APART for word in ("-c", setting)]
     command = ["git", "--no-optional-locks", *settings, "-C", str(folder), *arguments]
-    env = os.environ | ({"GIT_INDEX_FILE": index} if index else {})
+    env = {name: value for name, value in os.environ.items() if name not in _SET_IN_HOOKS}
+    env |= {"GIT_INDEX_FILE": index} if index else {}
     try:
         done = subprocess.run(command, capture_output=True, env=env, stdin=subprocess.DEVNULL)
     except FileNotFoundError:

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import dataclass, field, fields, replace
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -62,11 +63,14 @@ class Side:
         with side.launch(None, {}) as worker:
             try:
                 versions = worker.call(provenance.versions, backends, timeout=START_SECONDS)
+                prefix = worker.call(_prefix, timeout=START_SECONDS)
             except WorkerError as error:
                 why = (worker.output.strip().splitlines() or [str(error)])[-1]
                 raise InputError(
                     f"--python {given} must be Python 3.14 or later, with numpy: {why}"
                 ) from None
+        if os.path.samefile(prefix, sys.prefix):
+            raise InputError(f"--python {given} is this environment: name another")
         return replace(side, versions=versions)
 
     def launch(self, threads: int | None, env: dict[str, str]) -> Worker:
@@ -90,8 +94,12 @@ class Side:
         if self.stand_in:
             place = {one.name: getattr(entrant, one.name) for one in fields(Entrant)}
             return replace(job, entrant=replace(self.stand_in, **place))
+        if self.python != sys.executable and isinstance(entrant, Contender):
+            # A Python object brings this process's sys.path, which leads to this one's libraries.
+            own = tuple(one for one in entrant.folders if one not in _environment_folders())
+            entrant = replace(entrant, folders=own)
         if not self.checkout or not isinstance(entrant, Contender):
-            return replace(job)
+            return replace(job, entrant=entrant)
         entrant = replace(entrant, folders=tuple(self.checkout.moved_all(entrant.folders)))
         if entrant.path and (path := self.checkout.moved(entrant.path)):
             entrant = replace(entrant, path=path)
@@ -118,6 +126,11 @@ class SideWorker(TimedWorker):
 
     def runs_the_revision(self) -> bool:
         checkout = self.side.checkout
+        if checkout and (stray := self._call(START_SECONDS, checkout.stray)):
+            raise InputError(
+                f"{self.entrant.name} loads the working tree's {stray} at {checkout.revision} too: "
+                "import it, or find it from __file__"
+            )
         return checkout is None or self._call(START_SECONDS, checkout.is_used)
 
     def _launch(self) -> Worker:
@@ -129,6 +142,17 @@ class SideWorker(TimedWorker):
             worker.close()
             raise
         return worker
+
+
+def _prefix() -> str:
+    return sys.prefix
+
+
+@cache
+def _environment_folders() -> list[str]:
+    """Those that this Python searches by itself, editable installs included."""
+    command = [sys.executable, "-E", "-P", "-c", "import sys; print(*sys.path, sep='\\n')"]
+    return subprocess.check_output(command, text=True).splitlines()
 
 
 def _enter(checkout: Checkout | None, *harness: object) -> None:

@@ -95,6 +95,30 @@ def test_another_python_needs_only_numpy(project, quick, tmp_path):
     assert found.table.result.tolist() == ["slower"]
     assert "scipy" in found.after.record.versions.keys() - found.before.record.versions.keys()
 
+    (packages / "joblib.py").write_text("")
+    (packages / "joblib-0.dist-info").mkdir()
+    (packages / "joblib-0.dist-info/METADATA").write_text("Name: joblib\nVersion: 0")
+    (packages / "joblib-0.dist-info/top_level.txt").write_text("joblib")
+
+    def with_a_library(X, y):
+        time.sleep(SLOW * hasattr(__import__("joblib"), "Parallel"))
+        return np.linalg.lstsq(np.column_stack([np.ones(len(y)), X]), y)[0]
+
+    found = run(contenders=with_a_library, processes=2)
+    assert found.table.result.tolist() == ["slower"]
+    assert "versions of joblib differ: 0 before" in found.verdict
+
+
+def test_code_that_is_loaded_by_its_full_path_is_not_compared_with_itself(project, quick):
+    project.solver()
+    project.write("a.py", f"import runpy\nfit = runpy.run_path('{project.root}/mine.py')['fit']")
+    project.commit()
+    run = partial(linbench.compare, against="HEAD", contenders="a.py:fit", processes=2, **quick)
+    assert run().table.ratio.notna().all()
+    project.solver(seconds=SLOW)
+    with pytest.raises(InputError, match=r"the working tree's mine\.py"):
+        run()
+
 
 @pytest.mark.parametrize(
     ("arguments", "options", "message"),
@@ -109,6 +133,7 @@ def test_another_python_needs_only_numpy(project, quick, tmp_path):
         ((), {"against": "HEAD", "contenders": lambda X, y: y}, "cannot be looked up"),
         ((), {"against": "HEAD", "backends": "numpy-lstsq"}, "nothing to compare"),
         ((), {"python": "no-such-python", "contenders": "mine.py:fit"}, "neither a program"),
+        ((), {"python": sys.executable, "contenders": "mine.py:fit"}, "is this environment"),
     ],
 )
 def test_refusals(project, quick, arguments, options, message):

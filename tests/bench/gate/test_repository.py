@@ -88,3 +88,16 @@ def test_nothing_stands_in_for_what_the_revision_lacks(project, tmp_path, monkey
     assert value_in(checkout, packages, "theirs") == "installed"
     with pytest.raises(Raised, match="installed as a copy"):
         value_in(checkout, packages, "own")
+
+
+def test_an_installed_release_of_the_project_is_a_copy(project):
+    project.write("src/joblib/__init__.py", "")
+    assert not installed_copies(project.root)
+    project.write("pyproject.toml", "")
+    assert installed_copies(project.root) == {"joblib"}
+
+
+def test_the_root_is_found_from_a_hook(project, monkeypatch):
+    project.solver("inner/mine.py")
+    monkeypatch.setenv("GIT_DIR", str(project.root / ".git"))
+    assert Repository.holding([project.root / "inner/mine.py"]).root == project.root
