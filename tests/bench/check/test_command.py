@@ -62,7 +62,7 @@ def test_problems_and_a_tolerance_can_be_chosen(cli):
         "--problems",
         "ordinary,one feature,many-rows",
         "--backends=numpy",
-        "--solvers=gd,direct",
+        "--solvers=direct,gd",
     )
     arguments = "check", *chosen, "--contender", f"{PLANTED}:single_precision"
     strict, loose = cli(*arguments), cli(*arguments, "--tolerance=1e-4")
