@@ -15,7 +15,12 @@ LEGEND = (
     "Correct digits in the worst coefficient. ! marks a fault, and - a problem not tried. "
     "p marks digits of the predictions, judged where many thetas are right."
 )
-_MILDER = {"not converged": "has not converged", "diverged": "diverges", "float32": "loses digits"}
+_MILDER = {
+    "not converged": "has not converged",
+    "diverged": "diverges",
+    "float32": "loses digits",
+    "loses digits": "loses digits",
+}
 _EXCUSED = "~ marks a descent's shortfall on hard data, which does not fail the check."
 
 
@@ -125,7 +130,10 @@ def _of_a_contender(findings: Findings) -> Iterator[str]:
         verb = "falls short" if first.excused else "fails"
         also = f" Likewise on {'; '.join(one.kind for one in rest)}." if rest else ""
         yield f"{name} {verb} on {first.kind}: {explanation(first)}{'.' * bool(rest)}{also}"
-    if left := len(wrong) - len(shown):
+    right = [one.problem for one in findings.results if not one.diagnosis]
+    if wrong and right == ["one feature"] and all(one.verdict.digits is None for one in wrong):
+        yield f"{name} fits only a single feature: if that is meant, give --problems one-feature"
+    elif left := len(wrong) - len(shown):
         yield f"{name} also fails on {count(left, 'hard problem')}: mend the above first"
 
 

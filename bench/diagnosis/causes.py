@@ -20,6 +20,7 @@ from linbench.bench.report.formatting import listing
 from linbench.bench.run.worker import Crashed, Raised, TimedOut, WorkerError
 
 AMPLE_IN_FLOAT32 = 1e-4  # for the rounding of a descent on ordinary data
+_NEARLY_RIGHT = 1e-5
 _SAMPLE_SECONDS = 1.0
 _SETTLING_EPOCHS = 1000
 CHANGES_INPUT = Diagnosis(
@@ -27,8 +28,12 @@ CHANGES_INPUT = Diagnosis(
 )
 
 
+def _ample(error: float) -> float:
+    return 10.0 ** math.ceil(math.log10(3 * error))
+
+
 def single_precision(error: float = 0.0) -> Diagnosis:
-    enough = 10.0 ** math.ceil(math.log10(max(3 * error, AMPLE_IN_FLOAT32)))
+    enough = max(_ample(error or AMPLE_IN_FLOAT32 / 10), AMPLE_IN_FLOAT32)
     advice = (
         "it computes in single precision, the default of JAX and PyTorch; "
         f"use float64, or accept that with a tolerance of {enough:.0e}"
@@ -96,7 +101,7 @@ class Diagnostician:
         if not self.probe.iterative:
             return {}
         rate = good_rate(self.probe, self.steps, sample(self.probe.features))
-        return {"epochs": 30, "learning_rate": rate / 1.5}
+        return {"epochs": max(30, self.probe.fewest_epochs), "learning_rate": rate / 1.5}
 
     @cached_property
     def _single(self) -> bool:
@@ -260,6 +265,12 @@ class Diagnostician:
             advice = (
                 f"it ignores the {self._ignored_row} row: look at its slices, ranges and splits"
             )
+        if not advice and (error := case.error(theta)) < _NEARLY_RIGHT:
+            advice = (
+                "it is near the answer: look for a loose stopping rule, finite differences or a "
+                f"small added constant, or accept that with a tolerance of {_ample(error):.0e}"
+            )
+            return Diagnosis("loses digits", advice)
         turned = self.probe(case._replace(X=case.X[::-1], y=case.y[::-1]), schedule)
         if not advice and case.distance(turned, theta) > case.error(theta) / 10:
             advice = (

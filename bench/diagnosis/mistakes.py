@@ -60,6 +60,9 @@ def _in_a_formula(case: Case, theta: np.ndarray, standardised: Frame) -> str:
 
 def _in_the_penalty(case: Case, theta: np.ndarray) -> str:
     pulls = -_gradient(Frame(case.X, RAW), case, theta)
+    l1 = float(np.abs(pulls[1:]).max())
+    if not case.l2 and _shrinks_alike(theta[1:], pulls[1:], l1):
+        return f"its slopes are those of a lasso penalty of l1={l1:.4g}, not 0"
     l2 = float(pulls[1:] @ theta[1:] / (theta[1:] @ theta[1:]))
     fits = np.abs(pulls - l2 * theta) <= _UNEXPLAINED * np.abs(pulls[1:]).max()
     if not fits[1:].all():
@@ -67,6 +70,12 @@ def _in_the_penalty(case: Case, theta: np.ndarray) -> str:
     if not np.isclose(l2, case.l2, rtol=_UNEXPLAINED, atol=0):
         return f"its slopes are those of a ridge penalty of l2={l2:.4g}, not {case.l2:g}"
     return "it penalises the intercept too: only the slopes should be" if fits[0] else ""
+
+
+def _shrinks_alike(slopes: np.ndarray, pulls: np.ndarray, l1: float) -> bool:
+    kept = slopes != 0
+    alike = np.allclose(pulls[kept], l1 * np.sign(slopes[kept]), rtol=_UNEXPLAINED, atol=0)
+    return bool(kept.sum() > 1 and alike)
 
 
 def rounding(case: Case, theta: np.ndarray, easy: np.ndarray) -> str:

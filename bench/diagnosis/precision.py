@@ -7,6 +7,7 @@ from linbench.bench.diagnosis.probe import Probe, Schedule
 
 # Far above float64's rounding, and far under float32's.
 _NUDGE = 1e-11
+_LAST_BITS = 1e-15
 _SINGLE_NOISE = 1e-9, 1e-5
 
 
@@ -26,4 +27,8 @@ def is_single(probe: Probe, schedule: Schedule) -> bool:
     if np.array_equal(theta, answer(X * (1 + _NUDGE), y * (1 - _NUDGE))):
         return not np.array_equal(theta, answer(X, -y))
     noise = np.abs(answer(X[::-1], y[::-1]) - theta).max() / np.abs(theta).max()
-    return _SINGLE_NOISE[0] < noise < _SINGLE_NOISE[1] and np.array_equal(theta, answer(X, y))
+    if not _SINGLE_NOISE[0] < noise < _SINGLE_NOISE[1]:
+        return False
+    # Finite differences are as noisy, but feel the last bits of float64 too.
+    felt = np.abs(answer(X, y * (1 - _LAST_BITS)) - theta).max() / np.abs(theta).max()
+    return bool(felt < _NUDGE)

@@ -26,6 +26,7 @@ def seed() -> None:
 class Probe:
     def __init__(self, contender: Contender) -> None:
         self.contender, self.iterative = contender, contender.caller.iterative
+        self.fewest_epochs = 1  # as far as `stand_still` has shown
 
     def __call__(self, case: Case, schedule: Schedule) -> np.ndarray:
         seed()
@@ -35,11 +36,23 @@ class Probe:
         except OverflowError:  # Python's floats raise where numpy's become infinite
             return np.full(len(case.right), np.inf)
 
+    def stand_still(self, case: Case) -> np.ndarray:
+        """Many print their cost at every `epochs // 10`, and so divide by zero on a short run."""
+        for epochs in self.fewest_epochs, 10, 20, 100:
+            try:
+                theta = self(case, STANDING_STILL | {"epochs": epochs})
+            except ZeroDivisionError as error:
+                refusal = error
+            else:
+                self.fewest_epochs = epochs
+                return theta
+        raise refusal
+
     @cached_property
     def features(self) -> int:
         """How many to probe it with: some functions are written for one alone."""
         try:
-            self(sample(3), STANDING_STILL)
+            self.stand_still(sample(3))
         except Exception:
             return 1
         return 3

@@ -50,6 +50,9 @@ def _wrong(descent: Descent, advice: str) -> Steps:
 @np.errstate(all="ignore")
 def follow(probe: Probe) -> Steps:
     try:
+        probe.stand_still(sample(probe.features))
+        if (fewest := probe.fewest_epochs) > 1:
+            return Steps(f"divides by zero with fewer than {fewest} epochs, {_ONLY_ANSWER}")
         return _Follower(probe).steps()
     except Exception:  # the calls that are judged will raise it too, and say where
         return Steps(f"raised an exception when its steps were followed, {_ONLY_ANSWER}")

@@ -77,6 +77,18 @@ def in_turn(X, y, epochs, learning_rate, together=True):
     return theta
 
 
+def annealed(X, y, epochs, learning_rate):
+    def move(A, y, theta, step):
+        return (1 + np.cos(np.pi * (step - 1) / epochs)) / 2 * gradient(A, y, theta)
+
+    return stepping(move)(X, y, epochs, learning_rate)
+
+
+def logs_tenths(X, y, epochs, learning_rate):
+    print(epochs % (epochs // 10))
+    return plain(X, y, epochs, learning_rate)
+
+
 def proximal(X, y, epochs, learning_rate, l1=0.0, l2=0.0):
     A = ones(X)
     theta = np.zeros(A.shape[1])

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.linear_model import LinearRegression
+from scipy.optimize import minimize
+from sklearn.linear_model import Lasso, LinearRegression
 
 import linbench
 from linbench.bench.diagnosis.case import solved
@@ -41,6 +42,8 @@ def check(name, problems="ordinary", file=DESCENTS, **options):
         ("in_tens", NO_VERDICT),
         ("scaled(guard=1e-3)", NO_VERDICT),
         ("heavy_ball", "a momentum"),
+        ("annealed", "a changing rate"),
+        ("logs_tenths", "fewer than 10 epochs"),
         ("in_turn(together=[True, False])", "in its own order"),
     ],
 )
@@ -167,6 +170,30 @@ def test_a_penalised_intercept_is_named():
         return np.linalg.solve(A.T @ A + len(y) * l2 * np.eye(A.shape[1]), A.T @ y)
 
     assert "penalises the intercept" in repr(linbench.check(ridge, problems="ridge"))
+
+
+def test_a_lasso_is_named():
+    assert "l1=0.1, not 0" in repr(linbench.check(Lasso(0.1, tol=1e-9), problems="ordinary"))
+
+
+def test_finite_differences_are_not_float32_but_its_sums_are():
+    def by_bfgs(X, y):
+        A = mine["ones"](X)
+        return minimize(lambda theta: ((A @ theta - y) ** 2).mean(), np.zeros(A.shape[1])).x
+
+    def single_inside(X, y):
+        means, level = X.mean(axis=0), y.mean()
+        A, b = (X - means).astype("f4"), (y - level).astype("f4")
+        slopes = np.linalg.solve(A.T @ A, A.T @ b)
+        return level - means @ slopes, slopes
+
+    causes = linbench.check(by_bfgs, single_inside, problems="ordinary").table.cause
+    assert causes.tolist() == ["loses digits", "float32"]
+
+
+def test_a_fit_of_one_feature_is_told_its_problem():
+    result = linbench.check(lambda X, y: np.polyfit(X[:, 0], y, 1)[::-1])
+    assert "--problems one-feature" in repr(result)
 
 
 def test_assert_fits_passes_sound_code_and_explains_the_rest(capsys):
