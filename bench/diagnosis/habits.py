@@ -24,6 +24,7 @@ class Habits(NamedTuple):
     steps: Steps = Steps()
     sets_up: bool = False
     untimed_set_up: bool = False  # it has a set-up step that only moves the data
+    fewest_epochs: int = 1  # that it will run
     keeps_statistics: bool = False  # which could stay near enough right for every variant
 
 
@@ -77,4 +78,5 @@ def habits_in(
 def observe(contender: Contender) -> Habits:
     probe, sets_up = Probe(contender), bool(contender.caller.setup)
     steps = follow(probe) if probe.iterative else Steps()
-    return Habits(probe.iterative, steps, sets_up, sets_up and only_moves_data(probe))
+    untimed = sets_up and only_moves_data(probe)
+    return Habits(probe.iterative, steps, sets_up, untimed, probe.fewest_epochs)

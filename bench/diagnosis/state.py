@@ -13,7 +13,7 @@ KEPT_STATISTIC = (
     "data, such as a step size or a scale; work that out anew in each call"
 )
 ROUNDING = 1e-14
-_FEW_STEPS: Schedule = {"epochs": 5, "learning_rate": 0.01}
+_SMALL_STEPS: Schedule = {"epochs": 100, "learning_rate": 0.001}
 _LOUD = 1e6
 _CLEARLY = 30
 
@@ -47,7 +47,7 @@ def kept_state(probe: Probe, schedule: Schedule) -> str:
 def answers(probe: Probe, after_other_data: bool) -> np.ndarray:
     """Those of two calls on one sample, perhaps after a call on other rows of its shape."""
     case = sample(probe.features, SAMPLE_ROWS + 3)
-    schedule = _FEW_STEPS | probe.contender.schedule if probe.iterative else {}
+    schedule = _SMALL_STEPS | probe.contender.schedule if probe.iterative else {}
     if after_other_data:
         other = sample(probe.features, 2 * len(case.y))
         probe(solved(other.X[::2], other.y[::2]), schedule)

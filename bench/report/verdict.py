@@ -7,7 +7,7 @@ from linbench.bench.analysis.ranking import grouped, is_ranked
 from linbench.bench.report import advice, payback
 from linbench.bench.report.contests import Contest, contests, headlines, precedence
 from linbench.bench.report.formatting import count, digits, listing
-from linbench.bench.report.labels import implementation, role
+from linbench.bench.report.labels import implementation, role, size_of
 from linbench.bench.sessions.record import Cell, Session, Status
 
 Findings = dict[str, list[str]]  # sentences under their headings
@@ -119,6 +119,9 @@ def _cautions(session: Session) -> Iterator[str]:
         if cells := unranked.get(status):
             who = listing(map(implementation, cells))
             yield f"{who} {what} in {count(len(cells), 'cell')}, left unranked."
+    diagnosed = (cell for cell in session.cells if cell.kind == "contender" and cell.cause)
+    for name, (first, *_) in grouped(diagnosed, implementation).items():
+        yield f"{name} at {size_of(first)}: {first.reason.rstrip('.')}."
 
 
 def _uneven(cell: Cell) -> bool:

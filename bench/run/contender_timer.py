@@ -97,7 +97,8 @@ class ContenderTimer(Timer):
             seconds = perf_counter() - began
             return [seconds, stop, workload.target.error(as_theta(theta, self.held[0].shape[1]))]
 
-        stops = np.unique(np.geomspace(1, epochs, _TRACE_POINTS).round().astype(int)).tolist()
+        fewest = min(self.habits.fewest_epochs, epochs)
+        stops = np.unique(np.geomspace(fewest, epochs, _TRACE_POINTS).round().astype(int)).tolist()
         # The first call with a new count may compile.
         points = [min(point(stop), point(stop)) for stop in stops]
         # An epoch was reached no later than any that follows it.
@@ -148,7 +149,8 @@ class ContenderTimer(Timer):
             # Only now, or it would have seen the data before the call that is timed.
             seed()
             X, y = self.given
-            start = self.entrant.fit(X[:], y[:], STANDING_STILL).theta
+            still = STANDING_STILL | {"epochs": self.habits.fewest_epochs}
+            start = self.entrant.fit(X[:], y[:], still).theta
         error = self.fixed[key].error(variant, start, answer.theta)
         return error, workload.fault(answer.theta, error)
 

@@ -60,9 +60,12 @@ def _joined(first: Any, second: Any, features: int) -> np.ndarray:
     """The other order passes too, and is then named as the fault that it is."""
     parts = [as_numbers(part, features).ravel() for part in (first, second)]
     if sorted(map(len, parts)) != [1, features]:
+        has_theta = features + 1 in map(len, parts)
         raise NotTheta(
             f"returned two things, of {len(parts[0])} and {len(parts[1])} numbers, but a pair is "
-            f"(intercept, coef), of 1 and {features}; return no history or cost beside theta"
+            f"(intercept, coef), of 1 and {features}"
+            + "; return no history or cost beside theta"
+            * has_theta
         )
     return np.concatenate(parts)
 

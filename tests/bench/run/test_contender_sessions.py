@@ -177,3 +177,20 @@ def test_a_models_put_off_work_is_timed_and_the_reading_of_theta_is_not():
             return self.theta[0] + X @ self.theta[1:]
 
     assert 0.01 <= run(Model).table.seconds[0] < 0.2
+
+
+def test_a_descent_that_logs_every_tenth_gets_its_curve_and_one_cut_short_its_cause():
+    def logged(X, y, epochs, learning_rate):
+        A, theta = np.column_stack([np.ones(len(y)), X]), np.zeros(X.shape[1] + 1)
+        for epoch in range(epochs):
+            theta -= learning_rate * A.T @ (A @ theta - y) / len(y)
+            if epoch % (epochs // 10) == 0:
+                print(theta)
+        return theta
+
+    def hasty(X, y, epochs=10, learning_rate=0.01):
+        return logged(X, y, epochs, learning_rate)
+
+    session = run(logged, hasty, modes="converge")
+    assert session.table.trace[0][0][1] == 10
+    assert "hasty at 300×3: not converged" in session.verdict
