@@ -13,7 +13,7 @@ import numpy as np
 from linbench.backends import forks
 from linbench.backends.array_backend import ArrayBackend
 from linbench.backends.base import SAMPLE_ROWS, Backend
-from linbench.backends.data import Data, Design, Frame, Native
+from linbench.backends.data import Data, Design, Frame, Layout, Native
 from linbench.backends.solvers.iterative.state import Constants, Program, Run, State
 from linbench.backends.traits import JAX
 from linbench.errors import InputError
@@ -49,17 +49,6 @@ def _run(function: Callable[..., Any], static: tuple[int, ...], *arguments: Any)
 
 def _gpus() -> list[Any]:
     return [device for device in jax.local_devices() if device.platform == "gpu"]
-
-
-def _autograd(
-    predict: Callable[..., Native], y: Native, rows: Any, theta: Native
-) -> tuple[Native, Any]:
-    def half_mean_square(theta: Native) -> Native:
-        residual = predict(theta) - y
-        return residual @ residual / (2 * rows)
-
-    loss, gradient = jax.value_and_grad(half_mean_square)(theta)
-    return gradient, loss
 
 
 class JaxBackend(ArrayBackend):
@@ -146,14 +135,19 @@ class JaxBackend(ArrayBackend):
         forks.allow()
         return self.kernel(Backend.advance, 0, 1)(self, program, design, constants, state)
 
-    def mean_gradient(self, x: Native, y: Native, rows: Any, theta: Native) -> tuple[Native, Any]:
-        return _autograd(lambda theta: x @ theta, y, rows, theta)
+    def design(self, data: Data, layout: Layout) -> Native:
+        if layout.walk == "whole":
+            # As one batch, by rows: on long columns XLA's CPU product is several times slower.
+            layout = layout._replace(walk="batches", batch_size=len(data.x))
+        return super().design(data, layout)
 
-    def gradient(self, design: Design, theta: Native, out: Native) -> tuple[Native, Any]:
-        if design.x.ndim == 3:
-            return super().gradient(design, theta, out)
-        # Given the transpose, XLA would form it again on every epoch.
-        return _autograd(lambda theta: theta @ design.x, design.y, design.rows, theta)
+    def mean_gradient(self, x: Native, y: Native, rows: Any, theta: Native) -> tuple[Native, Any]:
+        def half_mean_square(theta: Native) -> Native:
+            residual = x @ theta - y
+            return residual @ residual / (2 * rows)
+
+        loss, gradient = jax.value_and_grad(half_mean_square)(theta)
+        return gradient, loss
 
     def scalar(self, value: Native) -> Any:
         return value
