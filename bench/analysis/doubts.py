@@ -11,6 +11,7 @@ from linbench.bench.sessions.record import Cell
 
 class Doubt(NamedTuple):
     stake: float
+    gap: float  # the widest that the evidence allows
     one: Cell
     other: Cell
 
@@ -22,6 +23,7 @@ def doubts(cells: list[Cell]) -> list[Doubt]:
         for ahead, behind in combinations(places, 2):
             if outcome(ahead.cell, behind.cell) == "unsure":
                 _, low, high = ratio(ahead.cell, behind.cell)
-                stake = math.log(max(high, 1 / low)) * (2 if ahead.unbeaten else 1)
-                found.append(Doubt(stake, ahead.cell, behind.cell))
+                gap = max(high, 1 / low)
+                stake = math.log(gap) * (2 if ahead.unbeaten else 1)
+                found.append(Doubt(stake, gap, ahead.cell, behind.cell))
     return sorted(found, key=lambda doubt: -doubt.stake)

@@ -22,7 +22,7 @@ HEAVY_TAIL = 1.25
 LOOK_CONFIDENCE = 0.99
 # A few processes give a poor variance, so theirs is blended with what the rounds suggest, and
 # with the least by which processes are taken to differ, in log time.
-_PRIOR_WEIGHT = 4
+_PRIOR_WEIGHT = 6
 _LEAST_SPREAD = 0.04
 _UNPAIRED_SPREAD = 0.25
 _LONE_ROUND_SPREAD = 0.25

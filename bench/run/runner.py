@@ -28,6 +28,9 @@ OnProgress = Callable[[int, int, int, Cell], None]
 _WARM_UP_SHARE = 0.4
 # Saving takes at most a second and this share of the time, however many cells there are.
 _SAVING_SHARE = 0.03
+# Pairs that may be this far apart get further rounds, for up to this share of the time. Only
+# further processes can settle narrower doubts.
+_WORTH_ROUNDS, _EXTRA_SHARE = 1.4, 0.2
 
 
 class Runner:
@@ -48,6 +51,7 @@ class Runner:
         self.workers: dict[Entrant, TimedWorker] = {}
         self.put_off: dict[Entrant, int] = {}  # in which pass
         self.earlier_seconds, self.saving_seconds = session.elapsed_seconds, 0.0
+        self.extra_seconds = 0.0
         self.schedule = Schedule(plan.settings, plan.jobs, doubts, self.earlier_seconds)
         stored = {cell.key: cell for cell in session.cells}
         for job in self.jobs:
@@ -147,6 +151,20 @@ class Runner:
             take_turns(active)
             if any(sampler.done for sampler in active):
                 self._save_if_cheap()
+        while doubted := self._worth_more_rounds(samplers):
+            began = self.clock.spent
+            for sampler in order.sample(doubted, len(doubted)):
+                sampler.round()
+            self.extra_seconds += self.clock.spent - began
+
+    def _worth_more_rounds(self, samplers: list[Sampler]) -> list[Sampler]:
+        """While their workers are warm, a round costs far less than another process would."""
+        if self.settings.processes or self.extra_seconds > _EXTRA_SHARE * self.clock.spent:
+            return []
+        able = {sampler.job.cell.key: sampler for sampler in samplers if sampler.can_go_on}
+        found = self.schedule.doubts([sampler.job.cell for sampler in able.values()])
+        keys = [cell.key for _, gap, *pair in found if gap > _WORTH_ROUNDS for cell in pair]
+        return [able[key] for key in dict.fromkeys(keys)]
 
     def begin(self, job: Job, due: Pass) -> list[Sampler]:
         """The cell's sampler, warmed up, unless it is not to run now."""

@@ -20,6 +20,7 @@ ROUNDS, THOROUGH_ROUNDS = 5, 12
 # A cell that has had this much warm time stops at the fewest rounds.
 _ENOUGH_SECONDS = 0.6
 _FEWEST_ROUNDS = 2
+_MOST_ROUNDS, _MOST_SECONDS = 30, 2.0  # for a cell in doubt
 _SLOWEST_TRACE_SECONDS = 5.0
 _STATUSES: dict[str, Status] = {"diverged": "diverged", "not converged": "failed"}
 _SLOWEST_VARYING_VALUES_PER_SECOND = 1e7
@@ -66,6 +67,12 @@ class Sampler:
         with self._recording_failure():
             self._be_warm()  # another of its cells may have cost the entrant its worker
             self._round()
+
+    @property
+    def can_go_on(self) -> bool:
+        rounds = self.samples.process.rounds
+        affordable = len(rounds) < _MOST_ROUNDS and sum(map(sum, rounds)) < _MOST_SECONDS
+        return affordable and self.job.cell.status == "ok"
 
     @contextmanager
     def _recording_failure(self) -> Iterator[None]:

@@ -107,7 +107,7 @@ class Schedule:
         able = {job.cell.key: job for job in self._with_fewer(_MOST_PROCESSES)}
         wide: list[list[Job]] = []
         narrow: list[list[Job]] = []
-        for stake, one, other in self.doubts([job.cell for job in self.jobs]):
+        for stake, _, one, other in self.doubts([job.cell for job in self.jobs]):
             if one.key in able and other.key in able:
                 (wide if stake >= _WIDE_DOUBT else narrow).append([able[one.key], able[other.key]])
         once = self._with_fewer(2)

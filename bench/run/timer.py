@@ -21,6 +21,11 @@ ROUND_CALLS = 9
 _TRACE_POINTS = 16
 
 
+def _has_room(calls: int, seconds: float) -> bool:
+    """The first call after a pause may wait for its threads to wake. A median of three hides it."""
+    return not calls or seconds < ROUND_SECONDS * (3 if calls < 3 else 1)
+
+
 class Timer:
     """Everything that a worker keeps between requests."""
 
@@ -58,8 +63,8 @@ class Timer:
         worst, epochs, fault, cause = 0.0, None, "", ""
         machine.reset_peak_memory()
         self.entrant.reset_peak_memory()
-        ends = perf_counter() + ROUND_SECONDS
-        while not seconds or (len(seconds) < most and perf_counter() < ends):
+        started = perf_counter()
+        while len(seconds) < most and _has_room(len(seconds), perf_counter() - started):
             variant = next(self.variants[key])
             call = self._staged(key, variant, workload.options, transfers)
             began = perf_counter()
