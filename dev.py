@@ -31,6 +31,7 @@ def set_up(*groups: str) -> None:
     extras = [one for name in groups for one in tomllib.loads(project)["dependency-groups"][name]]
     print("Installing into .venv; the first time, this takes a few minutes.", file=sys.stderr)
     install = ["install", "--quiet", "--disable-pip-version-check", "-c", CONSTRAINTS.name]
+    install.append("--no-compile")  # most of PyTorch is never imported
     subprocess.run([PYTHON, "-m", "pip", *install, "-e", ".[all]", *extras], check=True, cwd=ROOT)
     for stamp in stamps:
         stamp.touch()

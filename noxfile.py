@@ -37,8 +37,8 @@ def tests(session: nox.Session) -> None:
 
 @nox.session(python=False)
 def gpu(session: nox.Session) -> None:
-    """The tests that need a GPU."""
-    python(session, "-m", "pytest", "-m", "gpu", *session.posargs)
+    """The tests, check, speed targets and sessions that need a GPU."""
+    python(session, "tests/gpu", *session.posargs)
 
 
 @nox.session(python=False)
@@ -63,4 +63,6 @@ def wheel(session: nox.Session) -> None:
         session.run("python", str(ROOT / "tests" / "installed.py"), str(ROOT))
         if (ROOT / ".git").exists():
             session.install("--force-reinstall", "--no-deps", f"git+{ROOT.as_uri()}")
-            session.run("linbench", "run", "--backends", "numpy", "--sizes", "100x2", silent=True)
+            session.run(
+                "linbench", "run", "--backends=numpy", "--sizes=100x2", "--processes=1", silent=True
+            )

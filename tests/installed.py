@@ -16,7 +16,9 @@ for home, package in (homes | {checkout / "bench": "bench"}).items():
             assert (installed / package / file.relative_to(home)).exists(), f"{file} is left out"
 
 run = subprocess.run(
-    ["linbench", "run", "--sizes", "200x2", "--out", "session"], capture_output=True, text=True
+    ["linbench", "run", "--sizes=200x2", "--processes=1", "--out=session"],
+    capture_output=True,
+    text=True,
 )
 assert run.returncode == 0, run.stderr
 cells = linbench.load("session").set_index("backend")

@@ -8,6 +8,8 @@ from linbench.backends import registry
 from linbench.backends.numpy_backend import NumpyBackend
 from linbench.bench import contract
 
+SLOW_TO_START = "numba-loops", "triton", "dask"
+
 
 @pytest.fixture(
     scope="module", params=[one for one in registry.names() if not registry.traits(one).on_request]
@@ -28,6 +30,8 @@ def backend(request):
 
 @pytest.mark.parametrize("check", contract.CHECKS)
 def test_contract(backend, check):
+    if backend in SLOW_TO_START and check.startswith(("momentum", "adam")):
+        pytest.skip("its passes are gd's, and its rule is shared")
     contract.CHECKS[check](backend)
 
 

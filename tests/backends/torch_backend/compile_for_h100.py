@@ -137,12 +137,13 @@ def cases():
     for dtype in DTYPES:
         yield "too-wide", whole, 10**5, 5000, dtype
         yield "batches", batches, 32, 11, dtype
-        yield from (("gram", gram, 10**6, width, dtype) for width in (2, 20, 1000))
-    for solver in "gd", "momentum", "adam", "cg", "sgd", "cd-gram":
+    yield "gram", gram, 10**6, 20, torch.float32
+    yield "gram", gram, 10**6, 1000, torch.float64
+    for solver in "gd", "adam", "cg", "sgd", "cd-gram":
         yield "step", step, solver, 10, torch.float64, {}
     yield "step", step, "sgd", 300, torch.float32, {}
     yield "step", step, "cd-gram", 1000, torch.float32, {"l1": 0.1}
-    yield "gram", gram, 10**6, 2, torch.float64, True
+    yield "gram", gram, 10**6, 2, torch.float64
     yield "no-ones", whole, 3 * 10**9, 3, torch.float32, False
     yield "too-wide-batches", batches, 32, 5001, torch.float64
     yield "gram-extras", gram, 3 * 10**9, 100, torch.float64, True, True

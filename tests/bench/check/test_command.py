@@ -110,12 +110,3 @@ def test_a_gpu_that_is_not_there_is_an_error_not_a_pass(cli):
     done = cli("check", "--device", "cuda", env={"CUDA_VISIBLE_DEVICES": ""})
     assert (done.returncode, done.stdout) == (2, "")
     assert "torch was not checked" in done.stderr
-
-
-@pytest.mark.gpu
-def test_the_check_passes_on_a_gpu(cli):
-    if not pytest.importorskip("torch").cuda.is_available():
-        pytest.skip("no CUDA device")
-    done = cli("check", "--device", "cuda")
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert {"torch", "triton"} <= set(row(done.stdout, "direct"))
