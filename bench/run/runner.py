@@ -25,7 +25,7 @@ from linbench.system import free_memory
 OnProgress = Callable[[int, int, int, Cell], None]
 
 # An entrant that needs more of a budget than this to warm up waits until the others had a turn.
-_WARM_UP_SHARE = 0.4
+_WARM_UP_SHARE, _STARTING_SHARE = 0.4, 0.5
 # Saving takes at most a second and this share of the time, however many cells there are.
 _SAVING_SHARE = 0.03
 # Pairs that may be this far apart get further rounds, for up to this share of the time. Only
@@ -138,10 +138,14 @@ class Runner:
         samplers: list[Sampler] = []
         if self.session.passes:
             order.shuffle(batch)
+        # Workers that are started must leave time for their rounds, or nothing is measured.
+        last_start = self.clock.spent + _STARTING_SHARE * self.clock.left
         # Pure Python begins when the others have shown how many epochs it will need.
         for late in (False, True):
             begun = len(samplers)
             for job in batch:
+                if samplers and is_pending(job.cell) and self.clock.spent > last_start:
+                    continue
                 if late == (job.entrant.traits.interpreted and not job.cell.processes):
                     show(job)
                     samplers += self.begin(job, due)

@@ -55,8 +55,8 @@ class Schedule:
         if now >= budget:
             return None
         pending = [job for job in self.jobs if is_pending(job.cell)]
-        if quick := self._quick_to_start(pending, now):
-            return Pass(quick, budget, _QUICK_SHARE * budget)
+        if quick := self._quick_to_start(pending):
+            return Pass(quick, budget, now + _QUICK_SHARE * (budget - now))
         if pending and now < _COVERAGE_SHARE * budget:
             # Those already measured take turns with the newcomers, or no gap could be told.
             groups = {_work(job) for job in pending} if self.split else set()
@@ -71,7 +71,7 @@ class Schedule:
             return None
         return self._optional(now) or (Pass(pending, budget) if pending else None)
 
-    def _quick_to_start(self, pending: list[Job], now: float) -> list[Job]:
+    def _quick_to_start(self, pending: list[Job]) -> list[Job]:
         """The first pass of a budget that compilers alone could use up."""
         slow = {job.entrant for job in pending if job.entrant.traits.compiles}
         budget = self.settings.budget or math.inf
@@ -79,8 +79,7 @@ class Schedule:
             return []
         self.split = True
         quick = [job for job in pending if job.entrant not in slow]
-        quick = [job for job in quick if not job.entrant.traits.interpreted]
-        return quick if now < _QUICK_SHARE * budget else []
+        return [job for job in quick if not job.entrant.traits.interpreted]
 
     def _with_fewer(self, processes: int) -> list[Job]:
         """The cells that are right so far, and have not had this many processes."""

@@ -40,3 +40,11 @@ def test_a_reference_answer_that_outlasts_the_budget_is_cut_short(monkeypatch):
     monkeypatch.setattr(reference, "solve_blocks", None)
     session = linbench.run(backends="numpy", solvers="direct", sizes="6000x5000", budget=3)
     assert session.table["flags"].tolist() == [["budget"]]
+
+
+def test_a_budget_that_could_go_on_starting_workers_still_buys_rounds(tmp_path):
+    slow_to_import = CONTENDERS.replace("import time", "import time; time.sleep(1.5)")
+    (tmp_path / "mine.py").write_text(slow_to_import + "def fit(X, y, copy): return good(X, y)")
+    many = f"{tmp_path}/mine.py:fit(copy=[1,2,3,4])"
+    table = linbench.run(backends=[], contenders=[many], sizes="50x2", budget=8).table
+    assert "ok" in set(table.status)
