@@ -99,12 +99,13 @@ def _with_room(size: int, like: Array) -> Array:
     return (aligned_zeros(size + 16, like) if size > 32 else np.zeros(size + 16, like.dtype))[:size]
 
 
-def _scratch(design: Array, size: int) -> tuple[int, Array, Array]:
-    """An epoch's threads, and each one's running sums, a cache line or more from the next's."""
+def _scratch(design: Array, size: int) -> tuple[int, Array, Array, Array]:
+    """An epoch's threads, their running sums, a cache line or more apart, and room for theta."""
     count = min(threads.count(design.size, _EPOCH_ELEMENTS), len(design) - 1) or 1
     lanes = simd.REGISTER_BYTES // design.itemsize
     partial = aligned_zeros(count * (size // 16 + 2) * 16 * lanes, design)
-    return count, partial.reshape(count, -1), np.zeros((count, size + _SPACING))
+    sums = np.zeros((count, size + _SPACING))
+    return count, partial.reshape(count, -1), sums, _with_room(size, design)
 
 
 class NumbaBackend(NumpyBackend):

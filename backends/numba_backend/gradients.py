@@ -25,6 +25,7 @@ class Tiles(NamedTuple):
     threads: int
     partial: Array  # for each thread, running sums in the data's precision
     sums: Array  # for each thread, the float64 gradient and then the squared error
+    point: Array  # where helper threads find the theta of this gradient
     board: rounds.Board = rounds.new_board(1)
 
 
@@ -35,6 +36,7 @@ class Batches(NamedTuple):
     threads: int
     partial: Array
     sums: Array
+    point: Array
     board: rounds.Board = rounds.new_board(1)
 
 
@@ -134,7 +136,11 @@ def _sum_batches(design: Batches, theta: Array, thread: int, threads: int) -> No
 def _gradient_from(sum_share: Any) -> Any:
     def gradient(design: Any, theta: Array, out: Array) -> tuple[Array, float]:
         board, sums, size = design.board, design.sums, len(theta)
-        number = rounds.begin(board) if design.threads > 1 else 0
+        number = 0
+        if design.threads > 1:
+            for column in range(size):
+                design.point[column] = theta[column]
+            number = rounds.begin(board)
         for share in range(design.threads):
             if share == 0 or rounds.claim(board, share, number):
                 sum_share(design, theta, share, design.threads)
@@ -155,11 +161,11 @@ def _gradient_from(sum_share: Any) -> Any:
 
 
 def _helper_from(sum_share: Any) -> Any:
-    def help_with_gradients(design: Any, theta: Array, share: int) -> None:
+    def help_with_gradients(design: Any, share: int) -> None:
         number = rounds.after(design.board, 0)
         while number > 0:
             if rounds.claim(design.board, share, number):
-                sum_share(design, theta, share, design.threads)
+                sum_share(design, design.point, share, design.threads)
                 rounds.finish(design.board, share, number)
             number = rounds.after(design.board, number)
 

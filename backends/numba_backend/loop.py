@@ -38,10 +38,10 @@ def advance(
     design = design._replace(board=rounds.new_board(design.threads))
     key = type(design), state.theta.dtype
     if key not in _compiled:
-        signature = tuple(map(typeof, (design, state.theta, 0)))
+        signature = tuple(map(typeof, (design, 0)))
         _compiled[key] = compile_entry(HELPERS[type(design)], signature, _nrt=False)
     try:
-        helper = partial(_compiled[key], design, state.theta)
+        helper = partial(_compiled[key], design)
         threads.pool().start([partial(helper, share) for share in range(1, design.threads)])
         return _advance(ops, program, design, constants, state)
     finally:

@@ -18,6 +18,7 @@ from linbench.backends import registry, thread_limit
 from linbench.backends.data import Data
 from linbench.backends.numba_backend import cache_files, ops
 from linbench.backends.numba_backend.backend import NumbaBackend
+from linbench.backends.solvers.catalog import SOLVERS
 
 EPSILON = np.finfo(float).eps
 NUMBA, NUMPY = registry.load("numba"), registry.load("numpy")
@@ -83,6 +84,18 @@ def test_threads_and_concurrent_callers_change_nothing_that_counts(solver, featu
     assert all(np.array_equal(fit.theta, fits[0].theta) for fit in fits)
     assert_allclose(fits[0].theta, alone.theta, rtol=1e-11)
     assert_allclose(alone.coef, linbench.fit(X, y, backend="numpy").coef, rtol=0, atol=1e-8)
+
+
+@pytest.mark.parametrize("solver", [name for name, one in SOLVERS.items() if one.iterative])
+def test_every_solver_takes_numpys_steps_on_data_that_threads_share(solver):
+    X, y = sample(50_000, 30)
+    options = {"epochs": 4} | ({"batch_size": 5000} if solver == "sgd" else {})
+    expected = linbench.fit(X, y, solver, "numpy", **options)
+    # Several times, as the loop's own thread takes the share of a helper that is late.
+    for _ in range(5):
+        found = linbench.fit(X, y, solver, "numba", **options)
+        bound = len(X) * EPSILON * np.abs(expected.theta).max()
+        assert_allclose(found.theta, expected.theta, rtol=0, atol=bound)
 
 
 @pytest.mark.parametrize("condition", [1, 30, 1e3, 1e6])
