@@ -8,6 +8,7 @@ import nox
 
 ROOT = Path(__file__).resolve().parent
 DEV = runpy.run_path(str(ROOT / "dev.py"))
+IN_PARALLEL = "-q", "-n", "2", "--dist", "loadfile"
 nox.options.sessions = ["lint", "types", "tests", "wheel"]
 
 
@@ -31,8 +32,14 @@ def types(session: nox.Session) -> None:
 
 @nox.session(python=False)
 def tests(session: nox.Session) -> None:
-    """Every test. Those that need a GPU or Chromium skip without one."""
-    python(session, "-m", "pytest", *(session.posargs or ["-q", "-n", "2", "--dist", "loadfile"]))
+    """All tests but the slowest. Those that need a GPU or Chromium skip without one."""
+    python(session, "-m", "pytest", *(session.posargs or [*IN_PARALLEL, "-m", "not thorough"]))
+
+
+@nox.session(python=False)
+def thorough(session: nox.Session) -> None:
+    """The slowest tests, most of which wait for a compiler."""
+    python(session, "-m", "pytest", *IN_PARALLEL, "-m", "thorough")
 
 
 @nox.session(python=False)

@@ -150,7 +150,7 @@ def _in_turns(pairs: list[tuple[Cell, Cell]]) -> Iterator[tuple[float, Ratio]]:
     for old, new in pairs:
         # Any one cell can fail a comparison, but all must pass it: only lower ends are corrected.
         low = pairing.ratio(new, old, 1 - (1 - LOOK_CONFIDENCE) / len(pairs)).low
-        yield estimate_of(old).seconds, pairing.ratio(new, old)._replace(low=low)
+        yield estimate_of(old).seconds, pairing.ratio(new, old, LOOK_CONFIDENCE)._replace(low=low)
 
 
 def _apart(pairs: list[tuple[Cell, Cell]]) -> Iterator[tuple[float, Ratio]]:

@@ -20,6 +20,8 @@ RESOLUTION = 1.03
 HEAVY_TAIL = 1.25
 # A session looks again after every pass, so each look must be surer than the 95% that all give.
 LOOK_CONFIDENCE = 0.99
+# Most pairs get only the first few looks. The many later ones share what error is left.
+_EARLY_LOOKS, _LATE_CONFIDENCE = 3, 0.995
 # A few processes give a poor variance, so theirs is blended with what the rounds suggest, and
 # with the least by which processes are taken to differ, in log time.
 _PRIOR_WEIGHT = 6
@@ -49,9 +51,11 @@ class Evidence(NamedTuple):
     variance: float  # what its rounds alone suggest of the centre's
 
 
-def ratio(one: Cell, other: Cell, confidence: float = LOOK_CONFIDENCE) -> Ratio:
+def ratio(one: Cell, other: Cell, confidence: float | None = None) -> Ratio:
     """The time of `one` over that of `other`. Both must have been timed, in one session."""
-    return pooled(_evidence(one, other), confidence)
+    evidence = _evidence(one, other)
+    usual = LOOK_CONFIDENCE if len(evidence) <= _EARLY_LOOKS else _LATE_CONFIDENCE
+    return pooled(evidence, confidence or usual)
 
 
 def outcome(one: Cell, other: Cell) -> Outcome:

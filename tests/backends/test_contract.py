@@ -8,12 +8,13 @@ from linbench.backends import registry
 from linbench.backends.numpy_backend import NumpyBackend
 from linbench.bench import contract
 
-SLOW_TO_START = "numba-loops", "triton", "dask"
+NAMES = [name for name in registry.names() if not registry.traits(name).on_request]
+FIRST = [check for check in contract.CHECKS if check.startswith(("gd_", "direct_"))]
+# Their kernels for the other solvers take minutes to compile or to interpret.
+SLOW = "numba", "numba-loops", "triton", "dask"
 
 
-@pytest.fixture(
-    scope="module", params=[one for one in registry.names() if not registry.traits(one).on_request]
-)
+@pytest.fixture(scope="module")
 def backend(request):
     if reason := registry.missing(request.param):
         pytest.skip(reason)
@@ -28,10 +29,19 @@ def backend(request):
         yield request.param
 
 
-@pytest.mark.parametrize("check", contract.CHECKS)
+@pytest.mark.parametrize("check", FIRST)
+@pytest.mark.parametrize("backend", NAMES, indirect=True)
 def test_contract(backend, check):
-    if backend in SLOW_TO_START and check.startswith(("momentum", "adam")):
-        pytest.skip("its passes are gd's, and its rule is shared")
+    contract.CHECKS[check](backend)
+
+
+@pytest.mark.parametrize("check", [check for check in contract.CHECKS if check not in FIRST])
+@pytest.mark.parametrize(
+    "backend",
+    [pytest.param(name, marks=[pytest.mark.thorough] * (name in SLOW)) for name in NAMES],
+    indirect=True,
+)
+def test_contract_of_the_other_solvers(backend, check):
     contract.CHECKS[check](backend)
 
 

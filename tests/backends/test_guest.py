@@ -193,6 +193,7 @@ def test_wide_blocks_hold_a_bounded_number_of_products(monkeypatch):
 
 
 @pytest.mark.parametrize("options", [{}, {"solver": "sgd", "epochs": 1}], ids=["direct", "sgd"])
+@pytest.mark.thorough
 def test_jax_keeps_a_bounded_number_of_programs_and_all_of_the_callers(monkeypatch, options):
     jax = pytest.importorskip("jax")
     from linbench.backends import jax_backend

@@ -174,6 +174,7 @@ def test_a_plug_in_is_timed_as_its_traits_say(cli, tmp_path, traits, cells):
     assert session.versions["planted"] == "7.1"
 
 
+@pytest.mark.thorough
 def test_an_answer_that_reads_too_little_is_flagged_and_threads_are_bound(cli, tmp_path):
     options = "--backends=none", "--sizes=4e6x4", "--threads=1", "--noise=0"
     cli("run", *options, *entering("unread", "one_thread"), *ONCE)
@@ -204,6 +205,7 @@ def test_a_dtype_that_a_backend_lacks_is_skipped(cli, tmp_path):
     assert linbench.load(tmp_path / "s").query("backend == 'numpy'").status.tolist() == ["ok"] * 2
 
 
+@pytest.mark.thorough
 def test_the_default_backends_agree_on_the_salary_data(cli, tmp_path, shared_data):
     done = cli("run", "--data", shared_data / "tutorials" / "Salary_Data.csv", *ONCE)
     assert done.returncode == 0, done.stdout

@@ -1,5 +1,7 @@
 import time
 
+import pytest
+
 import linbench
 from linbench.bench.oracle import reference
 from linbench.bench.sessions.record import read_session
@@ -25,7 +27,7 @@ def test_one_that_would_take_the_whole_budget_waits_for_the_others_and_is_an_err
     (tmp_path / "mine.py").write_text(CONTENDERS)
     options = "--backends=numpy", "--sizes=50x2", "--timeout=500", "--no-report", "--out=s"
     began = time.monotonic()
-    done = cli("run", *options, "--contender=mine.py:stuck", "--budget=10")
+    done = cli("run", *options, "--contender=mine.py:stuck", "--budget=10", "--modes=converge")
     assert time.monotonic() - began < 250  # it did not wait for the timeout
     session = read_session(tmp_path / "s")
     assert {(cell.backend, cell.status, *cell.flags[:1]) for cell in session.cells} >= {
@@ -42,6 +44,7 @@ def test_a_reference_answer_that_outlasts_the_budget_is_cut_short(monkeypatch):
     assert session.table["flags"].tolist() == [["budget"]]
 
 
+@pytest.mark.thorough
 def test_a_budget_that_could_go_on_starting_workers_still_buys_rounds(tmp_path):
     slow_to_import = CONTENDERS.replace("import time", "import time; time.sleep(1.5)")
     (tmp_path / "mine.py").write_text(slow_to_import + "def fit(X, y, copy): return good(X, y)")

@@ -83,6 +83,7 @@ def test_a_full_disk_loses_nothing(cli, tmp_path):
     assert linbench.load(tmp_path / "s").status.tolist() == ["ok"] * 4
 
 
+@pytest.mark.thorough
 def test_a_session_is_never_overwritten_or_mixed_with_other_conditions(cli, tmp_path):
     code, data, stored = tmp_path / "mine.py", tmp_path / "t.csv", tmp_path / "s" / "session.json"
     code.write_text(GATED)

@@ -166,6 +166,7 @@ def overstated_column_dot(design, column, residual):
     return 2 * total / design.rows
 
 
+@pytest.mark.thorough
 def test_a_subclass_can_replace_a_kernel_of_the_loop(monkeypatch):
     class Doubled(NumbaBackend):
         ops = ops.replaced(column_dot=overstated_column_dot)

@@ -43,6 +43,7 @@ def warm(tmp_path_factory):
     return folder
 
 
+@pytest.mark.thorough
 def test_a_damaged_cache_is_passed_over_until_naming_numba_repairs_it(warm, tmp_path):
     for copy in "passed over", "repaired":
         shutil.copytree(warm, tmp_path / copy)

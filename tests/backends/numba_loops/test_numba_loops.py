@@ -70,6 +70,7 @@ print(os.wait()[1])
     assert output_of(script, NUMBA_THREADING_LAYER=layer) == ["1", "0"]
 
 
+@pytest.mark.thorough
 def test_a_later_process_compiles_nothing_and_auto_is_not_misled(tmp_path):
     script = """
 from linbench.backends.numba_backend import cache_files

@@ -269,6 +269,7 @@ def test_the_gradient_streams_16_bytes_at_a_time_and_spills_nothing(compiled):
 
 
 @without_gpu
+@pytest.mark.thorough
 def test_without_a_gpu_the_remedy_is_named(cli, tmp_path):
     (tmp_path / "line.csv").write_text("x,y\n1,3\n2,5\n3,7\n")
     env = {"TRITON_INTERPRET": "0"}

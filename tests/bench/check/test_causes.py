@@ -215,6 +215,7 @@ def test_optax_loops():
     assert repr(result).count("takes the textbook's steps") == 2
 
 
+@pytest.mark.thorough
 def test_torch_loops():
     pytest.importorskip("torch")
     forms = "", "dtype='float32'", "zeroes=False", "column=False"

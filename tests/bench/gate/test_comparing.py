@@ -45,6 +45,7 @@ def test_unchanged_code_passes_beside_a_new_contender_and_a_foreign_one(project,
     assert found.before.table.processes.max() == found.after.table.processes.max() >= 3
 
 
+@pytest.mark.thorough
 def test_a_function_is_looked_up_in_the_revision_after_its_build(project, quick, monkeypatch):
     project.solver("template.txt")
     project.write(

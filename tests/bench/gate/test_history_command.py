@@ -43,6 +43,7 @@ def test_it_names_the_commits_and_resumes(project, quick, monkeypatch):
         run(out, seed=1)
 
 
+@pytest.mark.thorough
 def test_the_command_writes_its_page(project, cli):
     project.solver()
     project.commit()

@@ -66,11 +66,13 @@ def test_very_long_cells(write, cell):
 
 
 @pytest.mark.parametrize("rows", ["1,2\n3,5\n", "1,2\n\n3,\n"], ids=["clean", "untidy"])
+@pytest.mark.thorough
 def test_very_short_rows_are_refused(write, rows):
     for answer in capped(write("x,y\n" + rows * 6_000_000), "fit predict"):
         assert "over the limit" in answer
 
 
+@pytest.mark.thorough
 def test_very_short_rows_within_the_limit_are_read(write):
     assert capped(write("x,y\n" + "1,2\n\n3,5\n" * 2_500_000), "fit scan") == ["5000000"] * 2
 
