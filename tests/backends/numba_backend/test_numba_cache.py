@@ -53,6 +53,7 @@ def test_a_damaged_cache_is_passed_over_until_naming_numba_repairs_it(warm, tmp_
     assert fit(tmp_path / "repaired") == "numba at once"
 
 
+@pytest.mark.thorough
 def test_another_processors_cache_is_not_taken_for_ours(warm):
     assert fit(warm, NUMBA_CPU_NAME="generic") == "numpy at once"
 

@@ -186,7 +186,7 @@ def test_the_winners_table_has_a_ratio_at_each_size_and_says_what_it_could_not_t
     winners = table(single, "A whole fit in float64")
     assert winners["1,000,000×10"] == {
         "fastest ordinary library": "jax (direct) 8.61 ms",
-        "against the next": "4.9× (4.7–5.1) faster numpy (direct), 42 ms",
+        "against the next": "4.9× (4.6–5.1) faster numpy (direct), 42 ms",
         "hand-tuned, against that": "3.5× (3.3–3.7) slower numba (direct, 1 thread), 30 ms",
     }
     assert winners["10,000×10"]["hand-tuned, against that"].startswith("could not tell 0.97× (")

@@ -125,6 +125,7 @@ def test_the_session_keeps_libraries_the_commit_and_what_was_printed(tmp_path):
         linbench.run(out=tmp_path / "s", resume=True)
 
 
+@pytest.mark.thorough
 def test_a_torch_module_with_a_random_start_is_timed_in_both_modes():
     pytest.importorskip("torch")
     table = run("with_torch", tolerance=1e-3).table
