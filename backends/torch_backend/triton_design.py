@@ -52,5 +52,6 @@ def tiled(data: Data, layout: Layout) -> DeviceTiles:
     _design_kernel[(blocks,)](
         *arguments(data, layout.frame, offset, gain), x, y, skipped, y.numel(),
         COLUMNS=columns, ROWS=_BLOCK // columns, AXIS=column_axis(data), TILE_ROWS=tile_rows,
+        enable_fp_fusion=False,
     )  # fmt: skip
     return DeviceTiles(x, y, rows, ones)

@@ -21,12 +21,12 @@ class Shape(NamedTuple):
     terms: int  # in one product
     warps: int
     stages: int
-    programs: int  # for each multiprocessor
+    programs: int  # that a multiprocessor's registers hold
 
 
-# For each width of tile, and for data of several tiles.
-SHAPES = {16: Shape(32, 1, 3, 16), 32: Shape(32, 4, 3, 8), 64: Shape(16, 8, 3, 4)}
-SEVERAL_TILES = Shape(16, 8, 3, 4)
+# For each width of tile.
+SHAPES = {16: Shape(32, 2, 3, 6), 32: Shape(16, 4, 3, 4), 64: Shape(16, 8, 3, 1)}
+_WAVES = 4  # so that the last, which may be part full, counts for little
 
 
 @triton.jit(do_not_specialize=["features", "width", "runs", "tiles"])
@@ -77,8 +77,8 @@ def gram(data: Data, frame: Frame, single: bool, processors: int) -> torch.Tenso
     rows, width = len(data.x), len(frame.scale) + 1
     columns = min(max(triton.next_power_of_2(width), _NARROWEST_TILE), WIDEST_TILE)
     packed, tiles = max(columns // triton.next_power_of_2(width), 1), triton.cdiv(width, columns)
-    shape, run_rows = SHAPES[columns] if tiles == 1 else SEVERAL_TILES, RUN_TERMS * packed
-    wanted = triton.cdiv(processors * shape.programs, tiles * (tiles + 1) // 2)
+    shape, run_rows = SHAPES[columns], RUN_TERMS * packed
+    wanted = triton.cdiv(_WAVES * processors * shape.programs, tiles * (tiles + 1) // 2)
     runs = min(triton.cdiv(rows, run_rows * wanted), MOST_RUNS_PER_PROGRAM)
     shares, side = triton.cdiv(rows, run_rows * runs), columns if packed > 1 else width
     parts = data.x.new_empty((shares, side, side), dtype=torch.float64)

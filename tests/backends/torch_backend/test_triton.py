@@ -268,6 +268,15 @@ def test_the_gradient_streams_16_bytes_at_a_time_and_spills_nothing(compiled):
         assert programs * one["shared_bytes"] <= 227 * 1024, one
 
 
+@pytest.mark.parametrize(("features", "columns"), [(2, 16), (20, 32), (1000, 64)])
+def test_the_gram_kernels_programs_fit_their_registers(compiled, features, columns):
+    case = f"gram 1000000 {features} "
+    (one,) = (k for k in compiled if k["kernel"] == "_gram_kernel" and k["case"].startswith(case))
+    shape = triton_gram.SHAPES[columns]
+    assert one["mma"] and one["spilled_bytes"] == 0, one
+    assert shape.programs * 32 * shape.warps * one["registers"] <= 2**16, one
+
+
 @without_gpu
 @pytest.mark.thorough
 def test_without_a_gpu_the_remedy_is_named(cli, tmp_path):
