@@ -1,7 +1,7 @@
 """What must be known of a contender before its calls can be planned."""
 
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
@@ -34,15 +34,19 @@ def study(contender: Contender, timeout: float, start_seconds: float) -> Habits 
         env = {"PYTHONDONTWRITEBYTECODE": "1", "NUMBA_CACHE_DIR": scratch}
         env["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # several may share a GPU
 
-        def fresh_answers() -> np.ndarray:
+        @contextmanager
+        def fresh_worker() -> Iterator[EntrantWorker]:
             with closing(EntrantWorker(contender, env)) as worker:
                 worker.start(start_seconds)
+                yield worker
+
+        def fresh_answers() -> np.ndarray:
+            with fresh_worker() as worker:
                 return worker.call(_answers, False, timeout=_CALLS_WORTH * timeout)
 
         habits = None
         # Its cells will meet the same trouble, and record it.
-        with closing(EntrantWorker(contender, env)) as worker, suppress(WorkerError):
-            worker.start(start_seconds)
+        with suppress(WorkerError), fresh_worker() as worker:
             habits = habits_in(worker, timeout)
             if worker.alive:
                 used = worker.call(_answers, True, timeout=_CALLS_WORTH * timeout)

@@ -206,8 +206,10 @@ class Runner:
 
     def _batches(self, jobs: list[Job]) -> Iterator[list[Job]]:
         """Cells that are compared with each other, as many at a time as memory holds."""
-        free, pending = free_memory(), any(is_pending(job.cell) for job in jobs)
-        for _, stage in sorted(grouped(jobs, lambda job: self._stage(job, pending)).items()):
+        free, stages = free_memory(), [jobs]
+        if self.settings.budget and any(is_pending(job.cell) for job in jobs):
+            stages = [stage for _, stage in sorted(grouped(jobs, self._stage).items())]
+        for stage in stages:
             for (dataset, *_), group in grouped(stage, _contest).items():
                 by_entrant = grouped(group, lambda job: job.entrant)
                 entrants = sorted(by_entrant, key=_turn)
@@ -216,12 +218,10 @@ class Runner:
                     together = entrants[start : start + at_once]
                     yield [job for one in together for job in by_entrant[one]]
 
-    def _stage(self, job: Job, pending: bool) -> tuple[int, ...]:
+    def _stage(self, job: Job) -> tuple[int, int, bool]:
         """A budget that may not reach every cell buys whole comparisons, a solver at a time, and
         whole fits before epochs."""
         cell, solvers = job.cell, self.settings.solvers
-        if not self.settings.budget or not pending:
-            return ()
         solver = solvers.index(cell.solver) if cell.solver in solvers else 0
         return self.settings.dtype.index(cell.dtype), solver, cell.mode == "epochs"
 

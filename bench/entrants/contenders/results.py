@@ -61,11 +61,10 @@ def _joined(first: Any, second: Any, features: int) -> np.ndarray:
     parts = [as_numbers(part, features).ravel() for part in (first, second)]
     if sorted(map(len, parts)) != [1, features]:
         has_theta = features + 1 in map(len, parts)
+        advice = "; return no history or cost beside theta" if has_theta else ""
         raise NotTheta(
             f"returned two things, of {len(parts[0])} and {len(parts[1])} numbers, but a pair is "
-            f"(intercept, coef), of 1 and {features}"
-            + "; return no history or cost beside theta"
-            * has_theta
+            f"(intercept, coef), of 1 and {features}{advice}"
         )
     return np.concatenate(parts)
 
