@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from types import FunctionType
 from typing import Any
@@ -10,10 +11,11 @@ from numba import config, njit
 from numba.core import serialize
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
 from linbench.backends import forks
-from linbench.backends.numba_backend import cache_files
+from linbench.backends.numba_backend import cache_files, linking
 from linbench.errors import InputError
 
 if config.DISABLE_JIT:
@@ -24,7 +26,7 @@ if config.DISABLE_JIT:
 
 
 # Callees inherit their caller's fastmath, which would erase compensated sums, so each sets it.
-_STRICT = {"fastmath": False, "error_model": "numpy"}
+_STRICT = {"fastmath": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 # Without the runtime there is no reference counting, which would dominate small problems.
 INLINED = {**_STRICT, "_nrt": False, "forceinline": True}
 # Machine code lives as long as its dispatcher.
@@ -80,18 +82,32 @@ def cached(dispatcher: Any) -> Any:
 
 
 def compile_checked(
-    function: Any, signature: tuple[Any, ...], label: str = "", stored: bool = True, **flags: bool
+    function: Any,
+    signature: tuple[Any, ...],
+    label: str = "",
+    stored: bool = True,
+    level: int | None = 2,
+    **flags: bool,
 ) -> Any:
-    """Machine code for `function`, from the disk cache if it is there."""
+    """Machine code for `function`, from the disk cache if it is there.
+
+    `level` is as in `linking`. None leaves it to Numba, as code that calls `njit` functions must.
+    """
     name = _file_name(label, function, signature)
     # Symbols are named after the function, and those loaded from different files must not clash.
     clone = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
     clone.__qualname__ = name.replace("-", "_")
-    options = {**_STRICT, "nogil": True, "no_cfunc_wrapper": True, **flags}
+    options = {**_STRICT, "nogil": True, **flags}
     with forks.compiling:
         dispatcher = njit(**options)(clone)
-        dispatcher._cache = _DiskCache(lambda _: name) if stored else NullCache()
-        dispatcher.compile(signature)
+        disk = _DiskCache(lambda _: name) if stored else NullCache()
+        with global_compiler_lock:
+            if found := disk.load_overload(signature, dispatcher.targetctx):
+                dispatcher.add_overload(found)
+            else:
+                with linking.once_for_each_kernel(level) if level else nullcontext():
+                    dispatcher.compile(signature)
+                disk.save_overload(signature, dispatcher.overloads[signature])
     dispatcher.disable_compile()
     return dispatcher
 

@@ -59,7 +59,8 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function` must take float64 arrays that it leaves alone, and scalars of fixed types."""
 
     def first_call(*arguments: Any) -> Any:
-        _compiled[function] = compile_checked(function, tuple(map(_widest_type, arguments)))
+        signature = tuple(map(_widest_type, arguments))
+        _compiled[function] = compile_checked(function, signature, level=1)
         return _compiled[function](*arguments)
 
     return _compiled.get(function, first_call)

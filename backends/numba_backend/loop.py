@@ -39,7 +39,7 @@ def advance(
     key = type(design), state.theta.dtype
     if key not in _compiled:
         signature = tuple(map(typeof, (design, 0)))
-        _compiled[key] = compile_entry(HELPERS[type(design)], signature, _nrt=False)
+        _compiled[key] = compile_entry(HELPERS[type(design)], signature, level=3, _nrt=False)
     try:
         helper = partial(_compiled[key], design)
         threads.pool().start([partial(helper, share) for share in range(1, design.threads)])
@@ -69,6 +69,7 @@ def _advance(
         # The disk cache would not notice an edit to another package's kernels.
         stored = ops.__name__ in sys.modules
         signature = tuple(map(typeof, arguments))
-        _compiled[key] = compile_entry(run_loop, signature, label, stored, _nrt=False)
+        level = 3 if ops is built_in_ops else None
+        _compiled[key] = compile_entry(run_loop, signature, label, stored, level, _nrt=False)
     # Every kernel works in place, so the vectors are those that went in.
     return State(*state[:3], *_compiled[key](*arguments))
