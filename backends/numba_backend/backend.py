@@ -11,6 +11,7 @@ from linbench.backends import forks
 from linbench.backends.data import Array, Data, Design, Frame, Layout, Native, Pair
 from linbench.backends.numba_backend import (
     design_copy,
+    fetching,
     gram,
     host,
     loop,
@@ -133,12 +134,13 @@ class NumbaBackend(NumpyBackend):
             # The parts' own matrices stay under 2% of the data, unless the threads need more.
             count = threads.count(data.x.size, _PASS_ELEMENTS)
             parts = min(parts, max(rows // (64 * width * count), 1) * count)
-        grams = np.zeros((parts, width, width))
+        grams = np.zeros((parts, width + gram.STEP - 1, width))
         least = (512 if width <= gram.NARROW else 2048) // like.itemsize
         height = _tile_height(rows, width, least)
         for slab in _slabs(data, parts * max(_CALL_PRODUCTS // width**2 // height, 1) * height):
             calls = len(slab.x) * width**2 // _CALL_PRODUCTS
-            _run_pass(gram.gram_parts, slab, (*frame, like, height, grams), parts, single, calls)
+            arguments = *frame, like, height, fetching.plan(slab, height), grams
+            _run_pass(gram.gram_parts, slab, arguments, parts, single, calls)
         return self.compile(gram.gather_gram)(grams, columns)
 
     def gram_product(self, data: Data, frame: Frame, vector: Pair, exact: bool) -> Pair:

@@ -1,4 +1,4 @@
-"""The Gram matrix of the caller's rows, in blocks of four columns by four."""
+"""The Gram matrix of the caller's rows, in blocks of a few columns by a few."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ import numpy as np
 from linbench.backends.data import Array
 from linbench.backends.numba_backend import simd, unrolled
 from linbench.backends.numba_backend.compiling import inlined
+from linbench.backends.numba_backend.fetching import fetch
 from linbench.backends.numba_backend.packing import aligned_zeros, pack, rows_of_part
 from linbench.backends.numerics import double_double
 
@@ -15,8 +16,8 @@ BLOCK = 4
 # long, and a block's sums stay whole registers from one tile to the next.
 NARROW = 24
 _TILES_IN_REGISTERS = 32
-# With 16 registers a block is done in two halves.
-_HALVES = 2 if simd.REGISTER_BYTES < 64 else 1
+# Sixteen registers have room for a block of four by three.
+STEP = 3 if simd.REGISTER_BYTES < 64 else 4
 # This much of a tile stays in the second-level cache while the rest streams past it.
 _PANEL_BYTES = 6 * 1024 * simd.REGISTER_BYTES
 
@@ -43,34 +44,28 @@ def _keep(sums: Any, at: int, gram: Array, registers: Array) -> None:
 def _block(
     tile: Array, pitch: int, rows: int, i: int, j: int, gram: Array, registers: Array
 ) -> None:
-    """Add the products of the columns from `i` with those from `j` to `gram[j:, i:]`."""
-    zero, width = simd.splat(tile, 0.0), len(gram)
-    for top in range(j, j + BLOCK, BLOCK // _HALVES):
-        a = b = c = d = zero, zero, zero, zero
-        for row in range(0, rows, simd.lanes(tile)):
-            left = unrolled.load(tile, i * pitch + row, pitch)
-            right = unrolled.load(tile, top * pitch + row, pitch)
-            a, b = (
-                unrolled.add_scaled(a, right[0], left),
-                unrolled.add_scaled(b, right[1], left),
-            )
-            if _HALVES == 1:
-                c, d = (
-                    unrolled.add_scaled(c, right[2], left),
-                    unrolled.add_scaled(d, right[3], left),
-                )
-        _keep(a, top * width + i, gram, registers)
-        _keep(b, (top + 1) * width + i, gram, registers)
-        if _HALVES == 1:
-            _keep(c, (top + 2) * width + i, gram, registers)
-            _keep(d, (top + 3) * width + i, gram, registers)
+    """Add the products of four columns from `i` with `STEP` from `j` to `gram[j:, i:]`."""
+    zero, width = simd.splat(tile, 0.0), gram.shape[1]
+    a = b = c = d = zero, zero, zero, zero
+    for row in range(0, rows, simd.lanes(tile)):
+        # With three to a step the fourth of each is never kept, and the compiler drops it.
+        right, at = unrolled.load(tile, j * pitch + row, pitch), i * pitch + row
+        a = unrolled.add_scaled(a, simd.load(tile, at), right)
+        b = unrolled.add_scaled(b, simd.load(tile, at + pitch), right)
+        c = unrolled.add_scaled(c, simd.load(tile, at + 2 * pitch), right)
+        d = unrolled.add_scaled(d, simd.load(tile, at + 3 * pitch), right)
+    _keep((a[0], b[0], c[0], d[0]), j * width + i, gram, registers)
+    _keep((a[1], b[1], c[1], d[1]), (j + 1) * width + i, gram, registers)
+    _keep((a[2], b[2], c[2], d[2]), (j + 2) * width + i, gram, registers)
+    if STEP == 4:
+        _keep((a[3], b[3], c[3], d[3]), (j + 3) * width + i, gram, registers)
 
 
 @inlined
 def _diagonal_block(
     tile: Array, pitch: int, rows: int, i: int, gram: Array, registers: Array
 ) -> None:
-    zero, width = simd.splat(tile, 0.0), len(gram)
+    zero, width = simd.splat(tile, 0.0), gram.shape[1]
     a0 = b0 = b1 = c0 = c1 = c2 = zero
     last = zero, zero, zero, zero
     for row in range(0, rows, simd.lanes(tile)):
@@ -94,25 +89,33 @@ def _empty_registers(registers: Array, gram: Array) -> None:
 
 
 def gram_parts(
-    data: Any, scale: Array, shift: Array, like: Array, height: int, grams: Array, first: int,
-    last: int,
+    data: Any, scale: Array, shift: Array, like: Array, height: int, bursts: Any, grams: Array,
+    first: int, last: int,
 ) -> None:  # fmt: skip
     """Each part's `Z' W Z`, below the diagonal, with products in `like`'s precision."""
-    width, pitch = grams.shape[1], height + 64 // like.itemsize
-    tile = aligned_zeros(width * pitch, like)
-    registers = aligned_zeros(width * width * simd.lanes(like) * (width <= NARROW), like)
-    panel = _PANEL_BYTES // (BLOCK * pitch * like.itemsize) * BLOCK
+    columns, pitch = len(scale) + 1, height + 64 // like.itemsize
+    _, padded, width = grams.shape
+    tile = aligned_zeros((padded + 1) * pitch, like)
+    registers = aligned_zeros(padded * width * simd.lanes(like) * (width <= NARROW), like)
+    panel = _PANEL_BYTES // (BLOCK * STEP * pitch * like.itemsize) * BLOCK * STEP
+    each = len(bursts) * 2 * BLOCK * STEP // (columns * (columns + STEP)) + 1
     for part in range(first, last):
         gram = grams[part]
         top, bottom = rows_of_part(data, part, len(grams))
         for index, start in enumerate(range(top, bottom, height)):
             rows = pack(data, start, min(height, bottom - start), scale, shift, tile, pitch)
-            for panel_start in range(0, width, panel):
-                for j in range(panel_start, width, BLOCK):
-                    for i in range(panel_start, min(panel_start + panel, j), BLOCK):
+            fetched = 0
+            for low in range(0, columns, panel):
+                high = min(low + panel, columns)
+                for i in range(0, high, BLOCK):
+                    if i >= low:
+                        fetched = fetch(bursts, start, fetched, each)
+                        _diagonal_block(tile, pitch, rows, i, gram, registers)
+                    # Steps start from the diagonal, so a panel's last one may reach into the next.
+                    below = i + BLOCK
+                    for j in range(max(below, low + (below - low) % STEP), high, STEP):
+                        fetched = fetch(bursts, start, fetched, each)
                         _block(tile, pitch, rows, i, j, gram, registers)
-                    if j < panel_start + panel:
-                        _diagonal_block(tile, pitch, rows, j, gram, registers)
             if (index + 1) % _TILES_IN_REGISTERS == 0 or start + height >= bottom:
                 _empty_registers(registers, gram)
 

@@ -12,7 +12,7 @@ from linbench.backends.numba_backend import simd
 from linbench.backends.numba_backend.compiling import callable_from_numba, inlined
 
 # Elements by which fetching runs ahead of reading.
-_AHEAD = 1024
+AHEAD = 1024
 
 
 @callable_from_numba
@@ -45,7 +45,7 @@ def pack_columns(
     columns, width, done = source.shape[1], simd.DOUBLES, 0
     if down == 1:
         done = count - count % width
-        ahead = max(count, _AHEAD // columns) if count * columns <= 8 * _AHEAD else 2 * across
+        ahead = max(count, AHEAD // columns) if count * columns <= 8 * AHEAD else 2 * across
         for column in range(columns):
             at, to, frame = start + column * across, column * pitch, _frame_of(scale, shift, column)
             for row in range(0, done, width):
@@ -53,9 +53,9 @@ def pack_columns(
                 _put(tile, to + row, simd.load_doubles(source, at + row), frame)
     elif across == 1 and columns > 1:
         done = count - count % width
-        ahead, per_column = max(2 * width * down, _AHEAD), width * down // columns
+        ahead, per_column = max(2 * width * down, AHEAD), width * down // columns
         # Long rows are read a few at a time, so that their cache lines are used up before they go.
-        strip = max(_AHEAD // down // width, 2) * width
+        strip = max(AHEAD // down // width, 2) * width
         for top in range(0, done, strip):
             for pair in range(0, columns, 2):
                 column = min(pair, columns - 2)

@@ -231,19 +231,28 @@ def totals(_: Any, a: Any, b: Any, c: Any, d: Any) -> Typed:
     return Vector(types.float64, 4)(a, a, a, a), generate
 
 
+def _prefetch(builder: Any, pointer: Any) -> None:
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INDEX, _INDEX, _INDEX])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [pointer, _INDEX(0), _INDEX(2), _INDEX(1)])
+
+
 @intrinsic
 def prefetch(_: Any, array: Any, position: Any) -> Typed:
     """Start fetching an element's cache line. Any position is safe."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = builder.bitcast(
-            _address(context, builder, signature, arguments), cgutils.voidptr_t
-        )
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INDEX, _INDEX, _INDEX])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, _INDEX(0), _INDEX(2), _INDEX(1)])
+        address = _address(context, builder, signature, arguments)
+        _prefetch(builder, builder.bitcast(address, cgutils.voidptr_t))
 
     return types.void(array, types.intp), generate
+
+
+@intrinsic
+def prefetch_address(_: Any, address: Any) -> Typed:
+    return types.void(types.intp), lambda _, builder, __, arguments: _prefetch(
+        builder, builder.inttoptr(arguments[0], cgutils.voidptr_t)
+    )
 
 
 @intrinsic
