@@ -106,12 +106,13 @@ class ArrayBackend(Backend):
         z = self.cast(z, "float32") if single else z
         return self.cast(z @ z.T, "float64")
 
+    def least_gram_rows(self, features: int) -> int:
+        """Tall blocks repay the adding of their matrices."""
+        return min(4 * features, _BLOCK_PRODUCTS // features**2)
+
     def gram(self, data: Data, frame: Frame, single: bool) -> Array:
         kernel, padded = self.kernel(self._block_gram, 3), self._padded(frame)
-        features = data.x.shape[1]
-        # Tall blocks repay the adding of their matrices.
-        least_rows = min(4 * features, _BLOCK_PRODUCTS // features**2)
-        blocks = self._blocks(data, least_rows=least_rows)
+        blocks = self._blocks(data, least_rows=self.least_gram_rows(data.x.shape[1]))
         grams = (kernel(block, *padded, single) for block in blocks)
         return self.to_host(merge_as_tree(operator.add, grams))
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, ClassVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
 
@@ -14,7 +14,16 @@ from linbench.backends.solvers.iterative import driver
 from linbench.backends.solvers.iterative.state import Constants, Program, Run, State
 from linbench.backends.traits import Traits
 
+if TYPE_CHECKING:
+    from linbench.backends.solvers.direct.least_squares import Solution
+    from linbench.backends.solvers.moments import Moments
+
 SAMPLE_ROWS = 64
+
+
+def sample_step(rows: int) -> int:
+    """How far apart the rows lie from which a frame is guessed."""
+    return rows // SAMPLE_ROWS + 1
 
 
 class Backend(PlainControl, ABC):
@@ -86,15 +95,15 @@ class Backend(PlainControl, ABC):
 
     def guess_frame(self, data: Data) -> Frame:
         """A frame from a few rows. The solver checks it, and surveys all rows if it is poor."""
-        step = len(data.x) // SAMPLE_ROWS + 1
+        step = sample_step(len(data.x))
         return self.frame_of(self.to_host(data.x[::step]), self.to_host(data.y[::step]))
 
     def frame_of(self, x: Array, y: Array) -> Frame:
-        sample = np.hstack([x, y])
+        sample = np.concatenate([x, y], axis=1)
         scale = power_of_two_scale(np.abs(sample).max(axis=0))
         sample *= scale
         # Measured from one row, so that a constant column's shift is exactly its value.
-        return Frame(scale, sample[0] + (sample - sample[0]).mean(axis=0))
+        return Frame(scale, sample[0] + (sample - sample[0]).sum(axis=0) / len(sample))
 
     @abstractmethod
     def magnitudes(self, data: Data) -> Array:
@@ -115,6 +124,16 @@ class Backend(PlainControl, ABC):
     @abstractmethod
     def gram_product(self, data: Data, frame: Frame, vector: Pair, exact: bool) -> Pair:
         """`Z' W (Z vector)`, in double-double arithmetic if `exact`."""
+
+    def finer_product(
+        self, data: Data, rounding: float, moments: "Moments", vector: Pair
+    ) -> tuple[Array, float] | None:
+        """As `Source.product_within`, where the backend has a pass between plain and exact."""
+        return None
+
+    def solve_at_once(self, data: Data, l2: float, goal: float) -> "Solution | None":
+        """`direct` with an intercept, where the backend can take all its steps in one call."""
+        return None
 
     @abstractmethod
     def design(self, data: Data, layout: Layout) -> Native:

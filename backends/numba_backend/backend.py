@@ -8,6 +8,7 @@ import numpy as np
 from numba import types
 
 from linbench.backends import forks
+from linbench.backends.base import sample_step
 from linbench.backends.data import Array, Data, Design, Frame, Layout, Native, Pair
 from linbench.backends.numba_backend import (
     design_copy,
@@ -18,6 +19,7 @@ from linbench.backends.numba_backend import (
     ops,
     passes,
     simd,
+    small,
     threads,
 )
 from linbench.backends.numba_backend.compiling import compile_entry
@@ -26,7 +28,10 @@ from linbench.backends.numba_backend.packing import aligned_zeros
 from linbench.backends.numerics.double_double import add_up
 from linbench.backends.numerics.tree_sums import merge_as_tree
 from linbench.backends.numpy_backend import NumpyBackend
+from linbench.backends.solvers.direct.least_squares import Solution
 from linbench.backends.solvers.iterative.state import Constants, Program, State
+from linbench.backends.solvers.moments import Moments
+from linbench.backends.solvers.units import FramedModel
 from linbench.backends.traits import NUMBA
 
 # Elements for each thread at which one more starts to pay, measured on two cores. A pass wakes
@@ -50,6 +55,20 @@ def _signature_of_data(x: np.dtype, y: np.dtype) -> Any:
 _kernels: dict[tuple[Any, ...], Any] = {}
 
 
+def _entry(kernel: Any, data: Data, arguments: tuple[Any, ...], variant: Any = None) -> Any:
+    """The compiled kernel, and `data` as it takes it.
+
+    `variant` must tell apart the calls whose `arguments` differ in type.
+    """
+    x, y, weights, low = data
+    key = kernel, x.dtype, y.dtype, variant
+    if key not in _kernels:
+        rest = map(numba.typeof, arguments)
+        _kernels[key] = compile_entry(kernel, (_signature_of_data(x.dtype, y.dtype), *rest))
+    rows = x, y, _NO_WEIGHTS if weights is None else weights, _NO_LOW if low is None else low
+    return _kernels[key], rows
+
+
 def _run_pass(
     kernel: Any,
     data: Data,
@@ -58,20 +77,10 @@ def _run_pass(
     variant: Any = None,
     least_calls: int = 1,
 ) -> None:
-    """`variant` must tell apart the calls whose `arguments` differ in type."""
-    x, y, weights, low = data
-    key = kernel, x.dtype, y.dtype, variant
-    if key not in _kernels:
-        rest = map(numba.typeof, (*arguments, 0, 0))
-        _kernels[key] = compile_entry(kernel, (_signature_of_data(x.dtype, y.dtype), *rest))
-    rows = x, y, _NO_WEIGHTS if weights is None else weights, _NO_LOW if low is None else low
-    count = min(parts, threads.count(x.size + y.size, _PASS_ELEMENTS))
-    threads.share(
-        partial(_kernels[key], rows, *arguments),
-        parts,
-        count,
-        max(least_calls, x.size // _CALL_ELEMENTS),
-    )
+    compiled, rows = _entry(kernel, data, (*arguments, 0, 0), variant)
+    count = min(parts, threads.count(data.x.size + data.y.size, _PASS_ELEMENTS))
+    calls = max(least_calls, data.x.size // _CALL_ELEMENTS)
+    threads.share(partial(compiled, rows, *arguments), parts, count, calls)
 
 
 def _parts(data: Data) -> int:
@@ -88,6 +97,10 @@ def _slabs(data: Data, rows: int) -> list[Data]:
 def _tile_height(rows: int, columns: int, least: int) -> int:
     """Rows whose reading is a short burst, but at least `least`; a multiple of 32."""
     return min(max(768 // columns // 32 * 32, least), rows + -rows % 32)
+
+
+def _gram_height(rows: int, width: int, like: np.ndarray) -> int:
+    return _tile_height(rows, width, (512 if width <= gram.NARROW else 2048) // like.itemsize)
 
 
 def _like(dtype: str) -> Any:
@@ -135,8 +148,7 @@ class NumbaBackend(NumpyBackend):
             count = threads.count(data.x.size, _PASS_ELEMENTS)
             parts = min(parts, max(rows // (64 * width * count), 1) * count)
         grams = np.zeros((parts, width + gram.STEP - 1, width))
-        least = (512 if width <= gram.NARROW else 2048) // like.itemsize
-        height = _tile_height(rows, width, least)
+        height = _gram_height(rows, width, like)
         for slab in _slabs(data, parts * max(_CALL_PRODUCTS // width**2 // height, 1) * height):
             calls = len(slab.x) * width**2 // _CALL_PRODUCTS
             arguments = *frame, like, height, fetching.plan(slab, height), grams
@@ -149,6 +161,24 @@ class NumbaBackend(NumpyBackend):
         kernel = passes.exact_product_parts if exact else passes.product_parts
         _run_pass(kernel, data, (*frame, np.array(vector), height, sums), parts)
         return (sums[0, 0], sums[0, 1]) if parts == 1 else add_up(map(tuple, sums))
+
+    def finer_product(self, *_: Any) -> None:
+        """With fused multiply-adds, the exact pass is the cheaper one."""
+
+    def solve_at_once(self, data: Data, l2: float, goal: float) -> Solution | None:
+        rows, features = data.x.shape
+        few = features < rows and features <= small.MOST_FEATURES
+        if not (few and rows * (features + 1) <= small.MOST_ELEMENTS and data.y.shape[1] == 1):
+            return None
+        height, parts = _gram_height(rows, features + 2, _DOUBLE), rows // _PART_ROWS + 1
+        arguments = float(l2), goal, height, parts, sample_step(rows), fetching.NOTHING
+        compiled, held = _entry(small.small_fit, data, arguments)
+        reached, rank, weight, found, covariance = compiled(held, *arguments)
+        if not reached:
+            return None
+        frame = Frame(found[3, :-1], found[4, :-1])
+        moments = Moments(rows, weight, frame, found[5, :-1], found[6, :-1], covariance)
+        return Solution(found[0, :-1], rank, moments, FramedModel(frame, found[1], found[2]), None)
 
     def margins(self, data: Data, frame: Frame) -> Array:
         columns, parts = len(frame.scale) + 1, _parts(data)

@@ -12,7 +12,7 @@ from linbench.backends.numba_backend.packing import AHEAD
 _LINE_BYTES, _BURST_BYTES = 64, 256
 # Less than this is in cache already.
 _LEAST_ELEMENTS = 2**18
-_NOTHING = np.zeros((0, 2), np.int64)
+NOTHING = np.zeros((0, 2), np.int64)
 
 
 def _streams(array: Any) -> list[tuple[int, int]]:
@@ -27,7 +27,7 @@ def _streams(array: Any) -> list[tuple[int, int]]:
 def plan(data: Data, height: int) -> np.ndarray:
     """The bursts that cover a later tile: each one's address for row 0, and its bytes a row."""
     if data.x.size < _LEAST_ELEMENTS:
-        return _NOTHING
+        return NOTHING
     streams = np.array(_streams(data.x) + _streams(data.y), np.int64).reshape(-1, 2)
     # Beyond what packing fetches for itself, which would stall it.
     lead = height + max(AHEAD // data.x.shape[1], height * (height * data.x.shape[1] < 8 * AHEAD))

@@ -10,11 +10,39 @@ from numba.extending import overload
 
 from linbench.backends import data
 from linbench.backends.data import Array
-from linbench.backends.numba_backend.compiling import callable_from_numba, compile_checked
+from linbench.backends.numba_backend.compiling import INLINED, callable_from_numba, compile_checked
+from linbench.backends.numerics.double_double import add, moved, multiply, two_sum
 from linbench.backends.solvers import units
 
-for _function in units.exponents, units.framed_intercept:
-    callable_from_numba(_function)
+callable_from_numba(units.exponents)
+
+
+@overload(units.framed_intercept, jit_options=INLINED, strict=False)
+def _framed_intercept(shift: Any, high: Any, low: Any) -> Any:
+    """Numba has no `sumprod`."""
+
+    def loop(shift: Array, high: Array, low: Array) -> float:
+        total = high[0], low[0]
+        for column in range(len(shift)):
+            term = multiply((high[column + 1], low[column + 1]), (-shift[column], 0.0))
+            total = add(total, term)
+        return total[0] + total[1]
+
+    return loop
+
+
+@overload(moved, jit_options={"fastmath": False}, strict=False)
+def _moved(high: Any, low: Any, change: Any) -> Any:
+    """The compiled `two_sum` allocates nothing, so it takes no arrays."""
+
+    def loop(high: Array, low: Array, change: Array) -> Any:
+        new_high, new_low = np.zeros(len(high)), np.zeros(len(high))
+        for at in range(len(high)):
+            total, error = two_sum(high[at], change[at])
+            new_high[at], new_low[at] = two_sum(total, error + low[at])
+        return new_high, new_low
+
+    return loop
 
 
 @overload(data.binary_exponents, strict=False)

@@ -40,6 +40,12 @@ def add(a: Pair, b: Pair) -> Pair:
     return total, error + (a[1] + b[1])
 
 
+def moved(high: Any, low: Any, change: Any) -> Pair:
+    """The pair plus `change`, its first half being the rounded value."""
+    total, error = two_sum(high, change)
+    return two_sum(total, error + low)
+
+
 def multiply(a: Pair, b: Pair) -> Pair:
     product, error = two_product(a[0], b[0])
     return product, error + (a[0] * b[1] + a[1] * b[0])

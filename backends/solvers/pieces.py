@@ -15,7 +15,7 @@ class Pieces(Source):
     """The pieces' merged moments are given, since those of one pass can serve many fits."""
 
     def __init__(self, moments: Moments, features: int) -> None:
-        self._moments = moments
+        self._moments, self.rows = moments, moments.rows
         self.features, self.targets = features, len(moments.offset) - features
 
     @abstractmethod

@@ -1,10 +1,14 @@
 """Rows together with the backend that holds them: all that a solver sees of the data."""
 
 from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
 
 from linbench.backends.base import Backend
 from linbench.backends.data import Array, Data, Frame, Layout, Native, Pair
 from linbench.backends.solvers.moments import Moments, measure
+
+if TYPE_CHECKING:
+    from linbench.backends.solvers.direct.least_squares import Solution
 
 # With no more features than this, their covariance costs no more than reading them.
 _CHEAP_FEATURES = 16
@@ -14,6 +18,7 @@ class Source(ABC):
     """The passes over the data, as `Backend` describes them."""
 
     backend: Backend
+    rows: int
     features: int
     targets: int
 
@@ -30,6 +35,17 @@ class Source(ABC):
 
     @abstractmethod
     def gram_product(self, frame: Frame, vector: Pair, exact: bool) -> Pair: ...
+
+    def product_within(
+        self, rounding: float, moments: Moments, vector: Pair
+    ) -> tuple[Array, float]:
+        """`gram_product` by the cheapest pass that rounds at most this share of what float64
+        does, and that pass's share."""
+        return self.gram_product(moments.frame, vector, rounding < 1)[0], float(rounding >= 1)
+
+    def solve_at_once(self, l2: float, goal: float) -> "Solution | None":
+        """As `Backend.solve_at_once`."""
+        return None
 
     @abstractmethod
     def design(self, layout: Layout) -> Native: ...
@@ -62,6 +78,15 @@ class Rows(Source):
 
     def gram_product(self, frame: Frame, vector: Pair, exact: bool) -> Pair:
         return self.backend.gram_product(self.data, frame, vector, exact)
+
+    def product_within(
+        self, rounding: float, moments: Moments, vector: Pair
+    ) -> tuple[Array, float]:
+        finer = rounding < 1 and self.backend.finer_product(self.data, rounding, moments, vector)
+        return finer or super().product_within(rounding, moments, vector)
+
+    def solve_at_once(self, l2: float, goal: float) -> "Solution | None":
+        return self.backend.solve_at_once(self.data, l2, goal)
 
     def design(self, layout: Layout) -> Native:
         return self.backend.design(self.data, layout)

@@ -1,13 +1,16 @@
 """Between the caller's units and a frame's."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from linbench.backends.data import Array, Frame, Pair, binary_exponents
-from linbench.backends.numerics.double_double import add, multiply
 from linbench.backends.solvers.moments import Moments
 from linbench.errors import InputError
+
+# The penalty is l2 * scale**2 in the frame, which must not overflow for tiny columns.
+MOST_RIDGE = 2.0**200
 
 
 class FramedModel(NamedTuple):
@@ -28,8 +31,7 @@ def for_model(moments: Moments, intercept: bool, l2: float) -> Moments:
     if not intercept:
         moments = moments.about_origin()
     if l2:
-        # The penalty is l2 * scale**2 in the frame, which must not overflow for tiny columns.
-        largest = 2.0 ** (100 - np.frexp(np.sqrt(l2))[1])
+        largest = math.ldexp(MOST_RIDGE**0.5, -math.frexp(l2**0.5)[1])
         if moments.frame.scale.max() > largest:
             moments = moments.rescaled(np.minimum(moments.frame.scale, largest))
     return moments
@@ -37,10 +39,8 @@ def for_model(moments: Moments, intercept: bool, l2: float) -> Moments:
 
 def framed_intercept(shift: Array, high: Array, low: Array) -> float:
     """The intercept with the shifts undone. Its terms can cancel to many digits."""
-    total = high[0], low[0]
-    for column in range(len(shift)):
-        total = add(total, multiply((high[column + 1], low[column + 1]), (-shift[column], 0.0)))
-    return float(total[0] + total[1])
+    factors = [1.0, *(-shift).tolist()]
+    return math.sumprod(high.tolist() + low.tolist(), factors * 2)  # in extended precision
 
 
 def offset_terms(shift: Array, high: Array) -> float:

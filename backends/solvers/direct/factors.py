@@ -17,7 +17,7 @@ DOUBLE, SINGLE = 2.0**-53, 2.0**-24
 # A standardised column this close to the span of others is their rounded combination.
 RANK_THRESHOLD = 2.0**-41
 # Refinement from a Cholesky factor must gain at least this much with each pass.
-_SLOWEST_CONTRACTION = 1e-4
+SLOWEST_CONTRACTION = 1e-4
 
 
 class Dependence(NamedTuple):
@@ -68,8 +68,7 @@ def standardise(
     shown = features if covariance.shape[0] == covariance.shape[1] else 0
     inverse = 1 / norms[:shown]
     matrix = covariance[:shown, :shown] * inverse * inverse.reshape(shown, 1)
-    for column in range(shown):
-        matrix[column, column] = 1.0
+    np.fill_diagonal(matrix, 1.0)
     return ridge, norms, varying, matrix
 
 
@@ -142,7 +141,7 @@ def factors(source: Source, intercept: bool, l2: float, single: bool) -> Iterato
             # Each element errs in proportion to its size, so correlated columns' errors add up.
             squares = np.einsum("ij,ij", matrix, matrix) / len(matrix) if roundoff == SINGLE else 1
             upper, inverse_norm = cholesky(matrix)
-            if roundoff * inverse_norm < _SLOWEST_CONTRACTION * (30 if roundoff == SINGLE else 1):
+            if roundoff * inverse_norm < SLOWEST_CONTRACTION * (30 if roundoff == SINGLE else 1):
                 solve, error = partial(_solve_with, upper), roundoff * float(squares) ** 0.5
                 yield Factor(
                     moments, ridge, norms, solve, inverse_norm, error, varying, upper=upper

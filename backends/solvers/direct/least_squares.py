@@ -53,9 +53,13 @@ def solve(source: Source, settings: Settings, leeway: Leeway | None = None) -> l
     With `leeway`, what the caller derives from theta reaches the goal too.
     """
     features, intercept, dtype = source.features, settings.intercept, settings.dtype
+    goal = min(goal_for(source.rows, dtype), settings.tol or 1.0)
+    usual = intercept and leeway is None and dtype == "float64"
+    if usual and (solution := source.solve_at_once(settings.l2, goal)):
+        return [solution]
     single = dtype == "float32" or source.prefers_single()
     for factor in factors(source, intercept, settings.l2, single):
-        goal, found = min(goal_for(factor.moments.rows, dtype), settings.tol or 1.0), []
+        found = []
         for target in range(source.targets):
             judge = partial(_framed_leeway, leeway, factor, target) if leeway else None
             found.append(refine(source, factor, features + target, intercept, goal, judge))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from linbench.backends.data import Array
-from linbench.backends.numerics.double_double import two_sum
+from linbench.backends.numerics.double_double import moved
 from linbench.backends.solvers import units
 from linbench.backends.solvers.direct.factors import DOUBLE, Factor
 from linbench.backends.solvers.source import Source
@@ -34,13 +34,10 @@ def apply_correction(
     high: Array, low: Array, step: Array, mean_error: float, norms: Array, offset: Array
 ) -> tuple[Array, Array]:
     """The model after a step in its standardised slopes, its intercept following along."""
-    high, low, lift = high.copy(), low.copy(), -mean_error
-    for at in range(len(step), -1, -1):
-        change = -step[at - 1] / norms[at - 1] if at else lift
-        lift -= change * offset[at - 1]
-        total, error = two_sum(high[at], change)
-        high[at], low[at] = two_sum(total, error + low[at])
-    return high, low
+    change, slopes = np.zeros(len(high)), step / norms
+    change[0] = (slopes * offset[: len(step)]).sum() - mean_error
+    np.negative(slopes, change[1 : len(step) + 1])
+    return moved(high, low, change)
 
 
 def standardised_slope(
@@ -77,6 +74,28 @@ def appraise(
     return intercept, norm, smallest, np.abs(step).max(), abs((step * gradient).sum())
 
 
+def first_error(
+    contraction: float, gram_bias: float, features: int, norm: float, spread: float
+) -> float:
+    """A bound on each standardised slope's error, from the factorisation alone."""
+    # The norm already overstates each coefficient's error by the root of their number.
+    return max(1.0, gram_bias / features**0.5) * contraction * (norm + spread)
+
+
+def allowed_error(goal: float, size: float, spread: float) -> float:
+    return max(goal * size, DOUBLE**2 * spread)
+
+
+def _plain_floor(factor: Factor, size: float, residual: float) -> float:
+    """The error that a float64 pass would leave, for a model of this size and residual.
+
+    Rounding in the residuals meets the condition number, and that in their sums its square
+    (Wedin, 1973). The latter is averaged over rows and columns.
+    """
+    squared = SAFETY * factor.inverse_norm / max(4.0, len(factor.norms) ** 0.5)
+    return DOUBLE * min(squared * size, squared * residual + factor.inverse_norm**0.5 * size)
+
+
 def refine(
     source: Source, factor: Factor, column: int, centring: bool, goal: float,
     leeway: Callable[[float, Array], float] | None = None,
@@ -88,22 +107,24 @@ def refine(
     moments, norms, fast = factor.moments, factor.norms, source.backend.compile
     frame, offset = moments.frame, moments.offset
 
-    def slope_at(high: Array, low: Array, exact: bool) -> tuple[float, Array]:
-        product = source.gram_product(frame, (high, low), exact)[0]
-        return fast(standardised_slope)(
+    def slope_at(high: Array, low: Array, most_rounding: float) -> tuple[float, Array, float]:
+        product, rounding = source.product_within(most_rounding, moments, (high, low))
+        mean_error, gradient = fast(standardised_slope)(
             product, moments.weight, centring, high, factor.ridge, norms, offset, moments.variance
         )
+        return mean_error, gradient, rounding
 
     spread = float(moments.variance[column]) ** 0.5
     high, low = np.zeros(len(offset) + 1), np.zeros(len(offset) + 1)
     high[column + 1] = -1.0
     if column < source.features:
-        mean_error, gradient = slope_at(high, low, False)
+        mean_error, gradient, _ = slope_at(high, low, 1.0)
     else:
         mean_error = -float(offset[column])
         gradient = -moments.covariance[: source.features, column - len(offset)] / norms
     contraction = min(1.0, SAFETY * factor.roundoff * factor.inverse_norm)
-    last_energy, exact, stalls = np.inf, False, 0
+    # The passes' rounding, as a share of float64's. It only ever falls.
+    rounding, last_energy, stalls = 1.0, np.inf, 0
     for passes in range(_MOST_PASSES):
         step = factor.solve(gradient)
         high, low = fast(apply_correction)(high, low, step, mean_error, norms, offset)
@@ -111,22 +132,22 @@ def refine(
             high, low, norms, frame.shift, centring, step, gradient
         )
         judged_by = smallest if leeway is None else min(smallest, leeway(intercept, high))
-        allowed = max(goal * judged_by, DOUBLE**2 * spread)
-        # What float64 residuals would leave: their rounding, averaged over rows and columns.
-        plain_floor = SAFETY * DOUBLE * factor.inverse_norm * (norm + spread)
-        plain_floor /= max(4.0, source.features**0.5)
+        allowed = allowed_error(goal, judged_by, spread)
         if passes == 0:
-            # The norm already overstates each coefficient's error by the root of their number.
-            bias = max(1.0, source.backend.gram_bias / source.features**0.5)
-            error = bias * contraction * (norm + spread)
+            doubt = SAFETY * factor.roundoff * (norm + spread) ** 2
+            residual = (max(spread * spread - energy, 0.0) + doubt) ** 0.5
+        floor = _plain_floor(factor, norm + spread, residual)
+        if passes == 0:
+            bias = source.backend.gram_bias
+            error = first_error(contraction, bias, source.features, norm, spread)
         else:
-            error = contraction * stride + (0.0 if exact else plain_floor)
+            error = contraction * stride + rounding * floor
         if error <= allowed:
             return Refined(intercept, high, low, True)
-        stalls += exact and energy > last_energy / 4
+        stalls += rounding == 0 and energy > last_energy / 4
         if stalls == 2:
             break
-        last_energy, exact = energy, exact or plain_floor > allowed / 2 or passes >= 6
-        mean_error, gradient = slope_at(high, low, exact)
+        tolerable = min(rounding, allowed / 2 / floor) if floor and passes < 6 else 0.0
+        last_energy, (mean_error, gradient, rounding) = energy, slope_at(high, low, tolerable)
     # Stalling at the limit of double-double arithmetic is as good as it gets.
     return Refined(intercept, high, low, error <= DOUBLE * smallest)

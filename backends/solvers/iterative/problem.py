@@ -77,7 +77,7 @@ class Problem:
     def to_user(self, model: units.FramedModel) -> Array:
         """The caller's theta, with an intercept first only if there is one."""
         fast, (scale, shift) = self.source.backend.compile, model.frame
-        intercept = fast(units.framed_intercept)(shift, model.high, model.low)
+        intercept = units.framed_intercept(shift, model.high, model.low)
         return fast(units.to_user)(scale, intercept, model.high[1:-1], 0)[1 - self.first_slope :]
 
     def from_user(self, theta: Array) -> Array:

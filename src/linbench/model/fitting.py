@@ -21,7 +21,7 @@ from linbench.errors import FitError, InputError
 from linbench.model import auto_backend, inputs, sources
 from linbench.model.basis import Basis, may_cancel
 from linbench.model.distributed import dask_input
-from linbench.model.options import Options
+from linbench.model.options import Options, checked_options
 from linbench.model.result import Fit
 
 
@@ -222,8 +222,11 @@ def fit(
         InputError: The data or an option cannot be used.
         FitError: The solver diverged or did not converge.
     """
-    arguments = dict(locals())
-    del arguments["X"], arguments["y"], arguments["sample_weight"]
-    found = fit_each(X, y, sample_weight, Options(**arguments), False)[0]
+    options = checked_options(
+        solver, dtype, intercept, l1, l2, positive, learning_rate, momentum, epochs, tol,
+        max_epochs, batch_size, standardize, start, stop_cost, seed, history, callback, backend,
+        device, degree,
+    )  # fmt: skip
+    found = fit_each(X, y, sample_weight, options, False)[0]
     columns, weighted = inputs.column_names(X), sample_weight is not None
     return replace(found, columns=columns, weighted=weighted) if columns or weighted else found

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, fields
+from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any
 
@@ -105,3 +106,10 @@ class Options(Settings):
 
 
 _DEFAULTS = {field.name: field.default for field in fields(Options)}
+_remembered = lru_cache(maxsize=256, typed=True)(Options)
+_PLAIN = frozenset([type(None), bool, int, float, str])
+
+
+def checked_options(*values: Any) -> Options:
+    """`Options(*values)`. Checking costs as much as a small fit, so plain values are remembered."""
+    return (_remembered if _PLAIN.issuperset(map(type, values)) else Options)(*values)
