@@ -10,7 +10,12 @@ from numba.extending import overload
 
 from linbench.backends import data
 from linbench.backends.data import Array
-from linbench.backends.numba_backend.compiling import INLINED, callable_from_numba, compile_checked
+from linbench.backends.numba_backend.compiling import (
+    INLINED,
+    callable_from_numba,
+    compile_checked,
+    inlined,
+)
 from linbench.backends.numerics.double_double import add, moved, multiply, two_sum
 from linbench.backends.solvers import units
 
@@ -58,19 +63,23 @@ def _binary_exponents(values: Any) -> Any:
     return loop
 
 
-def frame_of(x: Array, y: Array) -> tuple[Array, Array]:
-    """`Backend.frame_of` as loops, which compile ten times sooner."""
-    features = x.shape[1]
-    scale, shift = np.zeros(features + y.shape[1]), np.zeros(features + y.shape[1])
-    for column in range(len(scale)):
-        values = x[:, column] if column < features else y[:, column - features]
-        largest = total = 0.0
+@inlined
+def _frame_columns(table: Array, first: int, scale: Array, shift: Array) -> None:
+    for column in range(table.shape[1]):
+        values, largest, total = table[:, column], 0.0, 0.0
         for value in values:
             largest = max(largest, abs(value))
-        unit = scale[column] = math.ldexp(1.0, min(-math.frexp(largest)[1], 1023))
+        unit = scale[first + column] = math.ldexp(1.0, min(-math.frexp(largest)[1], 1023))
         for value in values:
             total += value * unit - values[0] * unit
-        shift[column] = values[0] * unit + total / len(values)
+        shift[first + column] = values[0] * unit + total / len(values)
+
+
+def frame_of(x: Array, y: Array) -> tuple[Array, Array]:
+    """`Backend.frame_of` as loops, which compile ten times sooner. The dtypes may differ."""
+    scale, shift = np.zeros(x.shape[1] + y.shape[1]), np.zeros(x.shape[1] + y.shape[1])
+    _frame_columns(x, 0, scale, shift)
+    _frame_columns(y, x.shape[1], scale, shift)
     return scale, shift
 
 
