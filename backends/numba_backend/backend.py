@@ -9,22 +9,20 @@ from numba import types
 
 from linbench.backends import forks
 from linbench.backends.base import sample_step
-from linbench.backends.data import Array, Data, Design, Frame, Layout, Native, Pair
+from linbench.backends.data import Array, Data, Frame, Layout, Native, Pair
 from linbench.backends.numba_backend import (
-    design_copy,
     fetching,
     gram,
     host,
+    in_place,
+    layouts,
     loop,
     ops,
     passes,
-    simd,
     small,
     threads,
 )
 from linbench.backends.numba_backend.compiling import compile_entry
-from linbench.backends.numba_backend.gradients import REGISTERS_PER_TILE, Batches, Tiles
-from linbench.backends.numba_backend.packing import aligned_zeros
 from linbench.backends.numerics.double_double import add_up
 from linbench.backends.numerics.tree_sums import merge_as_tree
 from linbench.backends.numpy_backend import NumpyBackend
@@ -34,10 +32,8 @@ from linbench.backends.solvers.moments import Moments
 from linbench.backends.solvers.units import FramedModel
 from linbench.backends.traits import NUMBA
 
-# Elements for each thread at which one more starts to pay, measured on two cores. A pass wakes
-# sleeping threads; the loop's threads are still spinning from the last epoch.
-_PASS_ELEMENTS, _EPOCH_ELEMENTS = 150_000, 25_000
-_SPACING = 17
+# Elements for each thread at which waking one more starts to pay, measured on two cores.
+_PASS_ELEMENTS = 150_000
 _PART_ROWS = 16_384
 # The most that one call of a kernel reads, or multiplies for a Gram matrix: a fraction of a second.
 _CALL_ELEMENTS, _CALL_PRODUCTS = 2**24, 2**32
@@ -103,23 +99,10 @@ def _gram_height(rows: int, width: int, like: np.ndarray) -> int:
     return _tile_height(rows, width, (512 if width <= gram.NARROW else 2048) // like.itemsize)
 
 
-def _like(dtype: str) -> Any:
-    return _DOUBLE if dtype == "float64" else _SINGLE
-
-
-def _with_room(size: int, like: Array) -> Array:
-    """Zeros, and after them more, so that the last register can be read and written whole."""
-    # Finding a cache line's start costs more than it saves on a short vector.
-    return (aligned_zeros(size + 16, like) if size > 32 else np.zeros(size + 16, like.dtype))[:size]
-
-
-def _scratch(design: Array, size: int) -> tuple[int, Array, Array, Array]:
-    """An epoch's threads, their running sums, a cache line or more apart, and room for theta."""
-    count = min(threads.count(design.size, _EPOCH_ELEMENTS), len(design) - 1) or 1
-    lanes = simd.REGISTER_BYTES // design.itemsize
-    partial = aligned_zeros(count * (size // 16 + 2) * 16 * lanes, design)
-    sums = np.zeros((count, size + _SPACING))
-    return count, partial.reshape(count, -1), sums, _with_room(size, design)
+def _copy(data: Data, kernel: Any, *arguments: Any) -> None:
+    """Run a kernel of `design_copy`, whose third argument is the copy."""
+    parts = _parts(data)
+    _run_pass(kernel, data, (*arguments, parts), parts, arguments[2].dtype)
 
 
 class NumbaBackend(NumpyBackend):
@@ -188,37 +171,19 @@ class NumbaBackend(NumpyBackend):
         return merge_as_tree(np.add, sums)
 
     def design(self, data: Data, layout: Layout) -> Native:
-        rows, features = data.x.shape
-        like, size = _like(layout.dtype), features + layout.intercept
-        ones = int(layout.implies_ones(data))
-        skipped, parts = ones + (not layout.intercept), _parts(data)
-        numbers = np.empty((4, features + 2))
-        numbers[:, 0], numbers[:, 1:] = (1, 0, 0, 1), (*layout.frame, layout.offset, layout.gain)
-        numbers[3] *= layout.root_weight
-        if layout.order is not None:
-            pitch = size + 1 + (-(size + 1) % (64 // like.itemsize) if size > 32 else 0)
-            walked = _with_room(rows * pitch, like).reshape(rows, pitch)
-            shuffling = numbers, skipped, walked, layout.order, parts
-            _run_pass(design_copy.shuffled, data, shuffling, parts, like.dtype)
-            return Batches(walked, rows, layout.batch_size, *_scratch(walked, size))
-        tile = REGISTERS_PER_TILE * simd.REGISTER_BYTES // like.itemsize
-        shape = (1, rows + -rows % 16) if layout.walk == "columns" else (-(-rows // tile) + 1, tile)
-        out = aligned_zeros(shape[0] * (size - ones + 1) * shape[1], like)
-        out, height = out.reshape(shape[0], -1, shape[1]), max(768 // (size + 2) // 64, 1) * 64
-        arguments = numbers, skipped, out, height, parts
-        _run_pass(design_copy.in_groups, data, arguments, parts, like.dtype)
-        if layout.walk == "columns":
-            return Design(out[0, :-1], out[0, -1, :rows], rows)
-        out[-1, -1, : rows - (len(out) - 2) * tile] = 1.0
-        return Tiles(out, rows, ones, *_scratch(out, size))
+        if layout.walk == "whole" and self.ops.gradient is ops.gradient:
+            kernel = in_place.kernel_for(data, layout)
+            if kernel is not None:
+                return layouts.in_place(data, layout, kernel)
+        return layouts.copied(data, layout, partial(_copy, data))
 
     def vector(self, values: Array, dtype: str) -> Native:
-        copy = _with_room(values.size, _like(dtype)).reshape(values.shape)
+        copy = layouts.with_room(values.size, dtype).reshape(values.shape)
         copy[...] = values
         return copy
 
     def heaviest_row(self, design: Native) -> float:
-        x = design.x[:, : design.sums.shape[1] - _SPACING]
+        x = design.x[:, : design.sums.shape[1] - layouts.SPACING]
         return float(np.einsum("rc,rc->r", x, x).max())
 
     def advance(

@@ -10,6 +10,7 @@ import numpy as np
 
 from linbench.backends.data import Array
 from linbench.backends.numba_backend import simd
+from linbench.backends.numba_backend.designs import STREAMS
 from linbench.backends.numba_backend.packing import aligned_zeros, pack
 
 # Rows by which fetching runs ahead of a shuffled walk.
@@ -20,23 +21,30 @@ def in_groups(
     data: Any, numbers: Array, skipped: int, out: Array, height: int, parts: int, first: int,
     last: int,
 ) -> None:  # fmt: skip
-    """`out` is groups by columns by rows: one group of all the rows, or several to a tile."""
-    rows, columns, pitch, group_rows = len(data[0]), numbers.shape[1], height + 8, out.shape[2]
+    """`out` is streams by groups by columns by rows, and groups go to the streams in turn.
+
+    It has one group of all the rows, or else `STREAMS` streams.
+    """
+    rows, columns, pitch, group_rows = len(data[0]), numbers.shape[1], height + 8, out.shape[3]
     scale, shift, tiles = numbers[0, 1:], numbers[1, 1:], -(-rows // height)
-    tile = aligned_zeros(columns * pitch, scale)
+    offset, gain, tile = (
+        numbers[2, skipped:],
+        numbers[3, skipped:],
+        aligned_zeros(columns * pitch, scale),
+    )
+    stream, size = out.strides[0] // out.itemsize, out.shape[2] * group_rows
     for start in range(tiles * first // parts * height, tiles * last // parts * height, height):
         padded = pack(data, start, min(height, rows - start), scale, shift, tile, pitch)
+        group, slot = divmod(start, group_rows)
         for top in range(0, padded, group_rows):
-            group, slot = divmod(start + top, group_rows)
-            for column in range(skipped, columns):
-                offset, gain = (
-                    simd.splat(tile, -numbers[2, column]),
-                    simd.splat(tile, numbers[3, column]),
-                )
-                to = (group * out.shape[1] + column - skipped) * group_rows + slot - top
+            to = group % STREAMS * stream + group // STREAMS * size + slot - top
+            for column in range(columns - skipped):
+                less, factor = simd.splat(tile, -offset[column]), simd.splat(tile, gain[column])
                 for row in range(top, min(top + group_rows, padded), simd.DOUBLES):
-                    z = simd.load(tile, column * pitch + row)
-                    simd.store(out, to + row, simd.fma(offset, simd.load(tile, row), z) * gain)
+                    z = simd.load(tile, (column + skipped) * pitch + row)
+                    z = simd.fma(less, simd.load(tile, row), z) * factor
+                    simd.store(out, to + column * group_rows + row, z)
+            group += 1
 
 
 def shuffled(

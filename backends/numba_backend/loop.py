@@ -12,7 +12,6 @@ from linbench.backends.numba_backend import ops as built_in_ops
 from linbench.backends.numba_backend import rounds, threads
 from linbench.backends.numba_backend.cache_files import loop_label
 from linbench.backends.numba_backend.compiling import compile_entry, inlined
-from linbench.backends.numba_backend.gradients import HELPERS
 from linbench.backends.solvers.iterative import driver, penalties
 from linbench.backends.solvers.iterative.state import Constants, Program, Run, State, Switches
 
@@ -32,16 +31,12 @@ def _make_callable(module: str) -> None:
 def advance(
     ops: ModuleType, program: Program, design: Any, constants: Constants, state: State
 ) -> State:
-    if getattr(design, "threads", 1) == 1 or ops.gradient is not built_in_ops.gradient:
+    if getattr(design, "threads", 1) == 1:
         return _advance(ops, program, design, constants, state)
     # A board of its own, since a helper may start only after the loop has ended.
     design = design._replace(board=rounds.new_board(design.threads))
-    key = type(design), state.theta.dtype
-    if key not in _compiled:
-        signature = tuple(map(typeof, (design, 0)))
-        _compiled[key] = compile_entry(HELPERS[type(design)], signature, level=3, _nrt=False)
     try:
-        helper = partial(_compiled[key], design)
+        helper = partial(rounds.helper(), design.board)
         threads.pool().start([partial(helper, share) for share in range(1, design.threads)])
         return _advance(ops, program, design, constants, state)
     finally:
@@ -59,6 +54,7 @@ def _advance(
             _make_callable(function.__module__)
 
         def run_loop(switches: Switches, design: Any, constants: Constants, state: State) -> Any:
+            design = rounds.anchored(design)
             run = Run(ops, measure, step, squared_distance, switches, design, constants)
             end = driver.advance(run, state)
             return end.epoch, end.cost, end.ceiling, end.status

@@ -10,7 +10,8 @@ from linbench.backends import ops as control
 from linbench.backends.data import Array, Design
 from linbench.backends.numba_backend import simd
 from linbench.backends.numba_backend.compiling import INLINED, inlined, vectorised
-from linbench.backends.numba_backend.gradients import GRADIENTS, Batches, add_rows
+from linbench.backends.numba_backend.designs import Batches
+from linbench.backends.numba_backend.gradients import add_rows, gradient  # noqa: F401
 from linbench.backends.ops import Ops, Vectors
 from linbench.backends.solvers.iterative.state import Run
 
@@ -19,15 +20,6 @@ _RUN = 2048
 
 put, clip, choose = inlined(control.put), inlined(control.clip), inlined(control.choose)
 once, repeat, sweep = inlined(control.once), inlined(control.repeat), inlined(control.sweep)
-
-
-def gradient(design: Any, theta: Array, out: Array) -> tuple[Array, float]:
-    return GRADIENTS[type(design)](design, theta, out)
-
-
-overload(gradient, jit_options=INLINED, strict=False)(
-    lambda design, theta, out: GRADIENTS[design.instance_class]
-)
 
 
 @inlined

@@ -130,23 +130,38 @@ def load_quad(_: Any, array: Any, position: Any) -> Typed:
     return _loader(array, Vector(types.float64, 4))
 
 
-@intrinsic
-def load_two_columns(_: Any, array: Any, position: Any, step: Any) -> Typed:
-    """Two neighbouring columns of rows that lie `step` apart, as registers of float64."""
-    result = types.UniTuple(_register(types.float64), 2)
+def _two_columns(array: Any, vector: Vector) -> Typed:
+    result, size, half = types.UniTuple(vector, 2), vector.size, 64 // vector.dtype.bitwidth
+    # With each 128 bits' first rows in one register and its last in the other, no shuffle crosses.
+    order = sorted(range(size), key=lambda row: row // half % 2)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address, rows = _address(context, builder, signature, arguments), []
-        for _ in range(DOUBLES):
+        for _ in range(size):
             rows.append(_load(context, builder, address, array.dtype, 2))
             address = builder.gep(address, [arguments[2]])
-        # With even rows in one register and odd rows in the other, no shuffle crosses lanes.
-        even, odd = (_widened(builder, _joined(builder, rows[first::2])) for first in (0, 1))
-        picks = [row - row % 2 + row % 2 * DOUBLES for row in range(DOUBLES)]
-        columns = [_shuffle(builder, even, odd, (p + column for p in picks)) for column in (0, 1)]
-        return context.make_tuple(builder, result, columns)
+        rows = [rows[row] for row in order]
+        both = [_joined(builder, rows[: size // 2]), _joined(builder, rows[size // 2 :])]
+        if vector.dtype != array.dtype:
+            both = [_widened(builder, part) for part in both]
+        picks = [[2 * order.index(row) + column for row in range(size)] for column in (0, 1)]
+        return context.make_tuple(
+            builder, result, [_shuffle(builder, both[0], both[1], p) for p in picks]
+        )
 
     return result(array, types.intp, types.intp), generate
+
+
+@intrinsic
+def load_two_columns(_: Any, array: Any, position: Any, step: Any) -> Typed:
+    """Two neighbouring columns of rows that lie `step` apart, as registers of float64."""
+    return _two_columns(array, _register(types.float64))
+
+
+@intrinsic
+def load_column_pair(_: Any, array: Any, position: Any, step: Any) -> Typed:
+    """As `load_two_columns`, in the array's own precision."""
+    return _two_columns(array, _register(array.dtype))
 
 
 @intrinsic
@@ -260,3 +275,33 @@ def first_lane(_: Any, vector: Any) -> Typed:
     return vector.dtype(vector), lambda _, builder, __, arguments: builder.extract_element(
         arguments[0], _INDEX(0)
     )
+
+
+@intrinsic
+def gather_quad(_: Any, array: Any, position: Any, step: Any) -> Typed:
+    """Four elements that lie `step` apart, as float64."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments)
+        quad = ir.Constant(context.get_value_type(Vector(array.dtype, 4)), ir.Undefined)
+        for index in range(4):
+            quad = builder.insert_element(quad, builder.load(address), _INDEX(index))
+            address = builder.gep(address, [arguments[2]])
+        return _widened(builder, quad)
+
+    return Vector(types.float64, 4)(array, types.intp, types.intp), generate
+
+
+@intrinsic
+def splat_each(_: Any, array: Any, quad: Any) -> Typed:
+    """For each of the quad's lanes, a register of the array's precision that is full of it."""
+    vector = _register(array.dtype)
+    result = types.UniTuple(vector, 4)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind, four = context.get_value_type(Vector(array.dtype, 4)), arguments[1]
+        four = four if four.type == kind else builder.fptrunc(four, kind)
+        registers = [_shuffle(builder, four, four, [lane] * vector.size) for lane in range(4)]
+        return context.make_tuple(builder, result, registers)
+
+    return result(array, quad), generate

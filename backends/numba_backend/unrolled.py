@@ -24,3 +24,32 @@ def add_scaled(sums: Four, factor: Any, four: Four) -> Four:
 @inlined
 def products(a: Four, b: Four) -> Any:
     return simd.fma(a[3], b[3], simd.fma(a[2], b[2], simd.fma(a[1], b[1], a[0] * b[0])))
+
+
+@inlined
+def less(four: Four, value: Any) -> Four:
+    return four[0] - value, four[1] - value, four[2] - value, four[3] - value
+
+
+@inlined
+def times(a: Four, b: Four) -> Four:
+    return a[0] * b[0], a[1] * b[1], a[2] * b[2], a[3] * b[3]
+
+
+@inlined
+def add_up(four: Four) -> Any:
+    return (four[0] + four[1]) + (four[2] + four[3])
+
+
+@inlined
+def add_times(sums: Four, a: Four, b: Four) -> Four:
+    first, second = simd.fma(a[0], b[0], sums[0]), simd.fma(a[1], b[1], sums[1])
+    return first, second, simd.fma(a[2], b[2], sums[2]), simd.fma(a[3], b[3], sums[3])
+
+
+@inlined
+def store(array: Array, at: int, step: int, four: Four) -> None:
+    simd.store(array, at, four[0])
+    simd.store(array, at + step, four[1])
+    simd.store(array, at + 2 * step, four[2])
+    simd.store(array, at + 3 * step, four[3])
