@@ -65,6 +65,9 @@ class ArrayBackend(Backend):
     def rows_of(self, data: Data, start: int, count: int) -> Data:
         return data.take(slice(start, start + count))
 
+    def of_features(self, data: Data, picked: np.ndarray) -> Data:
+        return self.kernel(Data.of_features)(data, self.to_device(picked))
+
     def _on_device(self, *arrays: Array) -> tuple[Native, ...]:
         return tuple(self.to_device(array) for array in arrays)
 

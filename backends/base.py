@@ -80,6 +80,11 @@ class Backend(PlainControl, ABC):
     def hold(self, data: Data) -> Data:
         return Data(*(None if part is None else self.to_device(part) for part in data))
 
+    def of_features(self, data: Data, picked: np.ndarray) -> Data:
+        """A copy of the data with only the features at these positions."""
+        on_host = Data(*(None if part is None else self.to_host(part) for part in data))
+        return self.hold(on_host.of_features(picked))
+
     def to_host(self, array: Native) -> Array:
         return np.asarray(array, dtype=np.float64)
 
@@ -153,6 +158,19 @@ class Backend(PlainControl, ABC):
     def ops(self) -> Ops:
         """The loop's kernels: by default, the backend's own methods."""
         return cast(Ops, self)
+
+    def may_hold(self, condition: Any) -> bool:
+        """False only if the condition is known to be, so that work which needs it can be spared."""
+        return bool(condition)
+
+    def column_step(
+        self, design: Native, column: Any, step: Any, residual: Native, following: Any, wanted: Any
+    ) -> tuple[Native, Any]:
+        if self.may_hold(step != 0):
+            residual = self.ops.column_add(design, column, step, residual)
+        if self.may_hold(wanted):
+            return residual, self.ops.column_dot(design, following, residual)
+        return residual, 0.0
 
     def advance(
         self, program: Program, design: Native, constants: Constants, state: State

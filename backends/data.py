@@ -23,6 +23,10 @@ class Data(NamedTuple):
     def take(self, rows: Any) -> "Data":
         return Data(*(None if part is None else _rows_of(part, rows) for part in self))
 
+    def of_features(self, picked: Any) -> "Data":
+        low = None if self.low is None else self.low[:, picked]
+        return Data(self.x[:, picked], self.y, self.weights, low)
+
 
 def _rows_of(array: Native, rows: Any) -> Native:
     gathers = isinstance(array, np.ndarray) and isinstance(rows, np.ndarray)

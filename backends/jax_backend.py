@@ -152,6 +152,9 @@ class JaxBackend(ArrayBackend):
     def scalar(self, value: Native) -> Any:
         return value
 
+    def may_hold(self, condition: Any) -> bool:
+        return True
+
     def put(self, vector: Native, index: Any, value: Any) -> Native:
         return vector.at[index].set(value)
 

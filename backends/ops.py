@@ -34,6 +34,11 @@ class Ops(Protocol):
     def column_add(self, design: Native, column: Any, step: Any, residual: Native) -> Native:
         """`residual + step * X[:, column]`."""
 
+    def column_step(
+        self, design: Native, column: Any, step: Any, residual: Native, following: Any, wanted: Any
+    ) -> tuple[Native, Any]:
+        """`column_add`, then `column_dot` of the `following` column; any number if not `wanted`."""
+
     def update(
         self, rule: Callable[..., Any], run: "Run", numbers: Any, changed: Vectors, read: Vectors
     ) -> Vectors:

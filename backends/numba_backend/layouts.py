@@ -6,14 +6,21 @@ from typing import Any
 import numpy as np
 from numba import typeof
 
-from linbench.backends.data import Array, Data, Design, Layout, Native
-from linbench.backends.numba_backend import design_copy, gradients, rounds, simd, threads
-from linbench.backends.numba_backend.designs import STREAMS, Batches, Whole
+from linbench.backends.data import Array, Data, Layout, Native
+from linbench.backends.numba_backend import (
+    coordinates,
+    design_copy,
+    gradients,
+    rounds,
+    simd,
+    threads,
+)
+from linbench.backends.numba_backend.designs import STREAMS, Batches, Columns, Whole
 from linbench.backends.numba_backend.in_place import spare_room
 
 # Elements for each thread at which one more starts to pay, measured on two cores. The loop's
 # threads are still spinning from the last round.
-_EPOCH_ELEMENTS = 25_000
+_EPOCH_ELEMENTS, _COLUMN_ROWS = 25_000, 2000
 # Keeps one thread's sums out of the next one's cache lines.
 SPACING = 17
 _LINE_BYTES = 64
@@ -79,11 +86,13 @@ def copied(data: Data, layout: Layout, run: Callable[..., None]) -> Native:
         return _with_kernel(batches, gradients.sum_batches)
     lanes, height = simd.REGISTER_BYTES // dtype.itemsize, max(768 // (size + 2) // 64, 1) * 64
     if layout.walk == "columns":
-        pitch = rows + -rows % 64
+        pitch = rows + -rows % coordinates.ROW_MULTIPLE
         out = _aligned(columns * pitch, dtype, np.empty).reshape(columns, pitch)
         out[:, rows:] = 0.0
         run(design_copy.in_groups, numbers, skipped, out[None, None], height)
-        return Design(out[:-1], out[-1, :rows], rows)
+        count = min(threads.count(out.size, _EPOCH_ELEMENTS), threads.count(rows, _COLUMN_ROWS))
+        design = Columns(out[:-1], out[-1, :rows], rows, np.zeros((count, SPACING)), count)
+        return _with_kernel(design, coordinates.step_rows, 0, 0.0, 0)
     tiles = -(-rows // (STREAMS * lanes))
     x = _aligned(STREAMS * (tiles + 1) * columns * lanes, dtype, np.empty).reshape(STREAMS, -1)
     groups = x.reshape(STREAMS, tiles + 1, columns, lanes)

@@ -10,6 +10,7 @@ from linbench.backends import ops as control
 from linbench.backends.data import Array, Design
 from linbench.backends.numba_backend import simd
 from linbench.backends.numba_backend.compiling import INLINED, inlined, vectorised
+from linbench.backends.numba_backend.coordinates import column_step, correlate  # noqa: F401
 from linbench.backends.numba_backend.designs import Batches
 from linbench.backends.numba_backend.gradients import add_rows, gradient  # noqa: F401
 from linbench.backends.ops import Ops, Vectors
@@ -75,16 +76,26 @@ def column_dot(design: Design, column: int, residual: Array) -> float:
 
 
 @inlined
-def correlate(design: Design, residual: Array, out: Array) -> Array:
-    for column in range(len(out)):
-        out[column] = column_dot(design, column, residual)
-    return out
-
-
-@inlined
 def column_add(design: Design, column: int, step: float, residual: Array) -> Array:
     _add_scaled(residual, step, design.x[column])
     return residual
+
+
+def composed(column_add: Any, column_dot: Any) -> tuple[Any, Any]:
+    """`column_step` and `correlate` from these two kernels, on one thread."""
+
+    def add_then_dot(
+        design: Design, column: int, step: float, residual: Array, following: int, wanted: bool
+    ) -> tuple[Array, float]:
+        residual = column_add(design, column, step, residual)
+        return residual, column_dot(design, following, residual) if wanted else 0.0
+
+    def dot_each(design: Design, residual: Array, out: Array) -> Array:
+        for column in range(len(out)):
+            out[column] = column_dot(design, column, residual)
+        return out
+
+    return inlined(add_then_dot), inlined(dot_each)
 
 
 def _elements(vectors: Vectors, index: int) -> tuple[float, ...]:
@@ -141,5 +152,9 @@ def replaced(**kernels: Callable[..., Any]) -> ModuleType:
         raise TypeError(f"{unknown[0]} is not one of the loop's kernels")
     ops = ModuleType(f"{__name__}_{'_'.join(kernels)}_{id(kernels)}")
     vars(ops).update({name: value for name, value in globals().items() if name[0] != "_"})
-    vars(ops).update({name: inlined(kernel) for name, kernel in kernels.items()})
+    own = {name: inlined(kernel) for name, kernel in kernels.items()}
+    if own.keys() & {"column_add", "column_dot"}:
+        parts = own.get("column_add", column_add), own.get("column_dot", column_dot)
+        vars(ops).update(zip(("column_step", "correlate"), composed(*parts), strict=True))
+    vars(ops).update(own)
     return ops

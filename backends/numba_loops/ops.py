@@ -11,7 +11,7 @@ from linbench.backends.numba_backend.ops import (  # noqa: F401
     clip,
     column_add,
     column_dot,
-    correlate,
+    composed,
     dot,
     once,
     put,
@@ -22,6 +22,8 @@ from linbench.backends.numba_backend.ops import (  # noqa: F401
     update,
 )
 from linbench.backends.numba_loops.kernels import sum_chunks, sum_rows
+
+column_step, correlate = composed(column_add, column_dot)
 
 
 class Rows(NamedTuple):

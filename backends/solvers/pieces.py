@@ -4,6 +4,8 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from operator import methodcaller
 
+import numpy as np
+
 from linbench.backends.data import Array, Frame, Layout, Native, Pair
 from linbench.backends.numerics.double_double import add_up
 from linbench.backends.numerics.tree_sums import merge_as_tree, stack_triangles
@@ -24,6 +26,9 @@ class Pieces(Source):
 
     def moments(self, single: bool = False, complete: bool | None = None) -> Moments:
         return self._moments
+
+    def gram_of(self, picked: np.ndarray, frame: Frame, single: bool) -> Array:
+        return self.reduce(methodcaller("gram_of", picked, frame, single), np.add)
 
     def triangle(self, frame: Frame) -> Array:
         return self.reduce(methodcaller("triangle", frame), lambda a, b: stack_triangles([a, b]))

@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from linbench.backends.base import Backend
 from linbench.backends.data import Array, Data, Frame, Layout, Native, Pair
 from linbench.backends.solvers.moments import Moments, measure
@@ -29,6 +31,10 @@ class Source(ABC):
     @abstractmethod
     def moments(self, single: bool = False, complete: bool | None = None) -> Moments:
         """`complete` says whether the features' covariance is needed; by default, unless wide."""
+
+    @abstractmethod
+    def gram_of(self, picked: np.ndarray, frame: Frame, single: bool) -> Array:
+        """`Backend.gram` without the features whose positions are not `picked`."""
 
     @abstractmethod
     def triangle(self, frame: Frame) -> Array: ...
@@ -72,6 +78,14 @@ class Rows(Source):
         if key not in self._moments:
             self._moments[key] = measure(self.backend, self.data, *key)
         return self._moments[key]
+
+    def gram_of(self, picked: np.ndarray, frame: Frame, single: bool) -> Array:
+        kept = np.append(picked, np.arange(self.features, len(frame.scale)))
+        if 2 * len(picked) > self.features:  # copying them would cost more than it saves
+            with_ones = np.append(0, kept + 1)
+            return self.backend.gram(self.data, frame, single)[np.ix_(with_ones, with_ones)]
+        data = self.backend.of_features(self.data, picked)
+        return self.backend.gram(data, Frame(frame.scale[kept], frame.shift[kept]), single)
 
     def triangle(self, frame: Frame) -> Array:
         return self.backend.triangle(self.data, frame)

@@ -153,6 +153,9 @@ class TorchBackend(ArrayBackend):
         add = residual.addcmul if self.resident else residual.addcmul_
         return add(design.x[column], step)
 
+    def may_hold(self, condition: Any) -> bool:
+        return self.resident or bool(condition)
+
     def scalar(self, value: Native) -> Any:
         return value.double() if self.resident else value.item()
 

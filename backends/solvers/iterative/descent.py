@@ -126,7 +126,10 @@ class Descent:
         while True:
             before, until = state, min(patience.limit, patience.next_look, watcher.next_epoch)
             state = self._stretch(state, until, least)
-            if state.status == CONVERGED and self.method.recurrent and state.epoch > before.epoch:
+            judged = state.status == RUNNING and state.epoch in (patience.limit, patience.next_look)
+            unsure = state.status == CONVERGED and self.method.recurrent
+            unsure |= judged and self.method.lags and self.program.switches.tested
+            if unsure and state.epoch > before.epoch:
                 state = self._stretch(state._replace(status=UNMEASURED), state.epoch, least)
             if state.status != RUNNING or state.epoch >= patience.limit:
                 return state

@@ -9,6 +9,7 @@ from linbench.backends.data import Array
 from linbench.backends.solvers.direct.refinement import SAFETY
 from linbench.backends.solvers.iterative.optimum import Optimum, find_optimum
 from linbench.backends.solvers.iterative.problem import Problem
+from linbench.backends.solvers.units import for_model
 
 _EPSILON = {name: float(np.finfo(name).eps) for name in ("float32", "float64")}
 # A smaller gradient has no square.
@@ -59,7 +60,10 @@ class Evidence(NamedTuple):
     def optimum(self) -> Optimum:
         problem = self.problem
         slopes = problem.to_user(problem.framed(self.theta))[problem.first_slope :]
-        return find_optimum(problem.source, problem.moments, problem.settings, slopes)
+        source, settings, moments = problem.source, problem.settings, problem.moments
+        if not moments.complete:  # `cd` may have put them off
+            moments = for_model(source.moments(), settings.intercept, settings.l2)
+        return find_optimum(source, moments, settings, slopes)
 
     def is_within_tol(self) -> bool:
         """By finding the optimum, which takes passes over the rows."""

@@ -63,3 +63,5 @@ class Method(NamedTuple):
     squared_distance: Callable[[Run, State], Any] = squared_gradient
     # Whether `step` carries the gradient on by recurrence, so that it must be measured at the end.
     recurrent: bool = False
+    # Whether that gradient is even some steps old, so that it must be measured before each verdict.
+    lags: bool = False

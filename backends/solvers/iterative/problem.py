@@ -7,7 +7,13 @@ import numpy as np
 from linbench.backends import thread_limit
 from linbench.backends.data import Array, Frame, Layout, Native
 from linbench.backends.solvers import units
-from linbench.backends.solvers.direct.factors import RANK_THRESHOLD, centred_triangle, cholesky
+from linbench.backends.solvers.direct.factors import (
+    RANK_THRESHOLD,
+    SINGLE,
+    centred_triangle,
+    cholesky,
+)
+from linbench.backends.solvers.moments import centre
 from linbench.backends.solvers.settings import Settings
 from linbench.backends.solvers.source import Source
 
@@ -15,6 +21,10 @@ from linbench.backends.solvers.source import Source
 _RESOLVED = 1e-10
 # Past these, eigenvalues are dear, and a bound that is too strict costs only a few more epochs.
 _FEW_COLUMNS, _WELL_CURVED = 40, 1e-4
+# Up to this many features, their whole Gram matrix costs only a few reads of the data.
+_CHEAP_GRAM = 128
+# An element of a Gram matrix errs by at most about this many roundings of the diagonal.
+_GRAM_ROUNDINGS = 32
 # Stands for infinity in float32 too, without making NaN when multiplied by zero.
 _HUGE = 1e30
 
@@ -27,9 +37,10 @@ class Problem:
         self.source, self.settings = source, settings
         self.first_slope = int(settings.intercept)
         self.size = source.features + self.first_slope
-        measured = source.moments(
-            False, not settings.record.reads_rows or (None if curved else False)
-        )
+        # Coordinate descent asks only about the columns that it ends up using.
+        sparse = settings.finishes_directly and source.features > _CHEAP_GRAM
+        needed = None if curved and not sparse else False
+        measured = source.moments(False, not settings.record.reads_rows or needed)
         self.moments = moments = units.for_model(measured, settings.intercept, settings.l2)
         scale, shift = moments.frame
         if settings.standardize:
@@ -56,6 +67,7 @@ class Problem:
         self.steepest = float(self.diagonal.max())
         self._means = self._of_slopes(self._mean[:-1], 1.0)
         self.zero_cost = float(squares[-1]) / 2
+        self._leasts: dict[bytes, float] = {}
 
     def _of_slopes(self, values: Array, intercept: float = 0.0) -> Array:
         return np.concatenate([[intercept], values]) if self.first_slope else values
@@ -112,13 +124,23 @@ class Problem:
         triangle = centred_triangle(self.source, self.moments, self.settings.intercept)
         return np.pad(triangle * self._stretch[:-1], ((0, 0), (self.first_slope, 0)))
 
-    def hessian(self, columns: np.ndarray) -> Array:
+    def _gram_of(self, columns: np.ndarray, single: bool) -> Array:
+        """Part of `gram`, from a pass over just those columns."""
+        picked = np.flatnonzero(columns[self.first_slope :])
+        gram = np.outer(self._means[columns], self._means[columns])
+        if len(picked):
+            sums = self.source.gram_of(picked, self.moments.frame, single)
+            moments = centre(sums)[2] if self.first_slope else sums[1:, 1:] / sums[0, 0]
+            stretch, first = self._stretch[picked], len(gram) - len(picked)
+            gram[first:, first:] += moments[:-1, :-1] * stretch * stretch[:, None]
+        return gram
+
+    def hessian(self, columns: np.ndarray, single: bool = False) -> Array:
         """Of the cost over the columns marked, the ridge included."""
         if self.moments.complete:
             hessian = self.gram.compress(columns, 0).compress(columns, 1)
         else:
-            root = np.vstack([self._means[columns], self._root[:, columns]])
-            hessian = root.T @ root
+            hessian = self._gram_of(columns, single)
         hessian.flat[:: len(hessian) + 1] += self.l2[columns]
         return hessian
 
@@ -129,8 +151,20 @@ class Problem:
             return 1.0
         if not self.settings.l2 and np.count_nonzero(columns) > self.moments.rows:
             return 0.0
+        if (key := columns.tobytes()) not in self._leasts:
+            self._leasts[key] = self._least_by_cholesky(columns)
+        return self._leasts[key]
+
+    def _least_by_cholesky(self, columns: np.ndarray) -> float:
+        source, steepest, count = self.source, self.diagonal[columns].max(), columns.sum()
+        if not self.moments.complete and count > _CHEAP_GRAM and source.prefers_single():
+            # No eigenvalue moves by more than a row's errors add up to.
+            doubt = _GRAM_ROUNDINGS * source.backend.gram_bias * SINGLE * count * steepest
+            least = 1 / cholesky(self.hessian(columns, single=True))[1]
+            if least > 2 * doubt:
+                return float(least - doubt)
         least = 1 / cholesky(self.hessian(columns))[1]
-        return least if least > _RESOLVED * self.diagonal[columns].max() else 0.0
+        return least if least > _RESOLVED * steepest else 0.0
 
     def least_curvature(self, columns: np.ndarray) -> float:
         """As `curvature` gives it, or on many columns a cheaper figure that errs low."""

@@ -5,9 +5,9 @@ The design is (X'X / n, X'y / n), so its residual is the gradient.
 
 from typing import Any
 
-from linbench.backends.solvers.iterative.method import Method
+from linbench.backends.solvers.iterative.method import Method, Setup, Tuning
 from linbench.backends.solvers.iterative.state import Run, State, measured, moved
-from linbench.backends.solvers.methods.cd import move_coordinate, tune
+from linbench.backends.solvers.methods.cd import coordinate_rates, stepped
 
 
 def measure(run: Run, state: State) -> State:
@@ -18,13 +18,17 @@ def measure(run: Run, state: State) -> State:
 
 
 def _column_step(run: Run, column: Any, state: State) -> State:
-    slope = state.gradient[column]
-    theta, gradient = move_coordinate(run, column, slope, state.theta, state.gradient)
-    return moved(state, theta, gradient, state.own)
+    new = stepped(run, column, run.constants.own[column], state.gradient[column], state.theta)
+    gradient = run.ops.column_add(run.design, column, new - state.theta[column], state.gradient)
+    return moved(state, run.ops.put(state.theta, column, new), gradient, state.own)
 
 
 def step(run: Run, state: State) -> State:
     return measure(run, run.ops.sweep(len(state.theta), _column_step, run, state))
+
+
+def tune(setup: Setup) -> Tuning:
+    return Tuning(coordinate_rates(setup))
 
 
 METHOD = Method(step, tune, measure=measure)
