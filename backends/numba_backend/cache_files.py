@@ -13,7 +13,6 @@ from functools import cache
 from pathlib import Path
 
 from linbench.backends import forks
-from linbench.backends.solvers.catalog import SOLVERS
 
 _HERE = Path(__file__).parent
 _INDEX = "index"
@@ -38,10 +37,18 @@ def _homes() -> list[Path]:
     return [root / f"linbench-{source}" for root in roots]
 
 
-@cache
 def exist() -> bool:
-    """Whether any machine had left kernels when this was first asked."""
-    return any(map(os.path.isdir, _homes()))
+    """Whether any machine has left kernels."""
+    return any(any(home.glob(f"*/{_INDEX}")) for home in _homes() if os.path.isdir(home))
+
+
+def writable_home() -> Path | None:
+    """Where `write` will put them."""
+    for home in _homes():
+        nearest = next(filter(os.path.exists, (home, *home.absolute().parents)))
+        if os.path.isdir(nearest) and os.access(nearest, os.W_OK | os.X_OK):
+            return home
+    return None
 
 
 def _machine() -> str:
@@ -85,6 +92,10 @@ def _folders() -> list[Path]:
     return usable
 
 
+def has(name: str) -> bool:
+    return any(file.startswith(f"{name}.") for folder in _folders() for file in _listed(folder))
+
+
 def read(name: str) -> bytes | None:
     for folder in _folders():
         for file in _listed(folder):
@@ -108,12 +119,3 @@ def write(name: str, content: bytes) -> None:
 
 def loop_label(module: str, dtype: str) -> str:
     return f"{module.rpartition('.')[2]}_loop_{dtype}"
-
-
-@cache
-def is_cached(solver: str, dtype: str, few_rows: bool) -> bool:
-    """Whether the last kernel that such a fit compiles was usable when this was first asked."""
-    label = "exact_product_parts" if few_rows and dtype == "float64" else "gram_parts"
-    if SOLVERS[solver].iterative:
-        label = loop_label(SOLVERS[solver].method, dtype)
-    return any(file.startswith(f"{label}-") for folder in _folders() for file in _listed(folder))

@@ -14,7 +14,7 @@ from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
-from linbench.backends import forks
+from linbench.backends import attempts, forks, registry
 from linbench.backends.numba_backend import cache_files, linking
 from linbench.errors import InputError
 
@@ -31,6 +31,15 @@ _STRICT = {"fastmath": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 INLINED = {**_STRICT, "_nrt": False, "forceinline": True}
 # Machine code lives as long as its dispatcher.
 _OWNERS: list[Any] = []
+_CALLABLE: dict[Callable[..., Any], dict[str, Any]] = {}
+_LOADING_SECONDS = 0.02
+
+
+def _make_callable[F: Callable[..., Any]](function: F, options: dict[str, Any]) -> F:
+    if function not in _CALLABLE:
+        _CALLABLE[function] = options
+        register_jitable(**options)(function)
+    return function
 
 
 def inlined[F: Callable[..., Any]](function: F) -> F:
@@ -38,19 +47,16 @@ def inlined[F: Callable[..., Any]](function: F) -> F:
 
     Arrays that it returns carry no new reference, so only such functions may receive them.
     """
-    register_jitable(**INLINED)(function)
-    return function
+    return _make_callable(function, INLINED)
 
 
 def vectorised[F: Callable[..., Any]](function: F) -> F:
     """As `inlined`, and its sums may be reordered. NaN still spreads."""
-    register_jitable(**INLINED | {"fastmath": {"reassoc", "contract"}})(function)
-    return function
+    return _make_callable(function, INLINED | {"fastmath": {"reassoc", "contract"}})
 
 
 def callable_from_numba[F: Callable[..., Any]](function: F) -> F:
-    register_jitable(**_STRICT)(function)
-    return function
+    return _make_callable(function, _STRICT)
 
 
 class _DiskCache(NullCache):
@@ -92,12 +98,47 @@ def compile_checked(
     """Machine code for `function`, from the disk cache if it is there.
 
     `level` is as in `linking`. None leaves it to Numba, as code that calls `njit` functions must.
+
+    Raises:
+        NotCompiled: It is not there, and the current attempt may not wait for it.
     """
     name = _file_name(label, function, signature)
+    options = {**_STRICT, "nogil": True, **flags}
+    if attempts.may_compile():
+        return _load_or_compile(function, signature, name, stored, level, options)
+    # Another thread may be compiling, and hold the lock for seconds.
+    if not forks.compiling.acquire(timeout=_LOADING_SECONDS):
+        raise attempts.NotCompiled(name, None)
+    try:
+        if cache_files.read(name):
+            return _load_or_compile(function, signature, name, stored, level, options)
+    finally:
+        forks.compiling.release()
+    # Unlike pickle, this takes closures.
+    request = serialize.dumps((dict(_CALLABLE), function, signature, name, stored, level, options))
+    raise attempts.NotCompiled(name, partial(_fulfil, request))
+
+
+def _fulfil(request: bytes) -> None:
+    """Compile what another process lacks. It may have made more functions callable than this."""
+    registry.load("numba")
+    callable_there, *arguments = pickle.loads(request)
+    for function, options in callable_there.items():
+        _make_callable(function, options)
+    _load_or_compile(*arguments)
+
+
+def _load_or_compile(
+    function: Any,
+    signature: tuple[Any, ...],
+    name: str,
+    stored: bool,
+    level: int | None,
+    options: dict[str, Any],
+) -> Any:
     # Symbols are named after the function, and those loaded from different files must not clash.
     clone = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
     clone.__qualname__ = name.replace("-", "_")
-    options = {**_STRICT, "nogil": True, **flags}
     with forks.compiling:
         dispatcher = njit(**options)(clone)
         disk = _DiskCache(lambda _: name) if stored else NullCache()

@@ -18,6 +18,7 @@ from linbench.bench.run.runner import OnProgress
 from linbench.bench.sessions import folder, machine
 from linbench.bench.sessions.record import Session
 from linbench.errors import InputError
+from linbench.model.warming import background
 
 
 class Baseline(NamedTuple):
@@ -29,6 +30,7 @@ class Baseline(NamedTuple):
     contender: Any = None
 
 
+@background.paused()
 def time_both(
     given: dict[str, Any],
     baseline: Baseline,

@@ -23,6 +23,7 @@ from linbench.bench.run.session import Interrupted
 from linbench.bench.sessions import folder, machine
 from linbench.bench.sessions.record import Session, read_session
 from linbench.errors import InputError
+from linbench.model.warming import background
 from linbench.system import replacing
 
 CONDITIONS_NAME = "history.json"
@@ -30,6 +31,7 @@ REPORT_NAME = "history.html"
 _STEPS = "commits"
 
 
+@background.paused()
 def time_commits(
     given: dict[str, Any],
     span: str,

@@ -10,12 +10,14 @@ from linbench.bench.run.plan import Notify, make_plan
 from linbench.bench.run.runner import OnProgress, Runner
 from linbench.bench.sessions import folder, machine
 from linbench.bench.sessions.record import Session
+from linbench.model.warming import background
 
 
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C stopped a session. The message says how to finish it."""
 
 
+@background.paused()
 def run_session(
     given: dict[str, Any],
     out: Path | None = None,

@@ -21,6 +21,7 @@ from typing import IO, Any, Self, cast
 
 from linbench.bench.entrants.user_code import last_place
 from linbench.errors import FitError
+from linbench.model.warming import background
 
 START_SECONDS = 120.0
 KEPT_OUTPUT = 4096  # bytes
@@ -87,7 +88,7 @@ class Worker:
                 stderr=subprocess.STDOUT,
                 pass_fds=[theirs.fileno(), report_end],
                 process_group=0,
-                env={**os.environ, **limits, **(env or {})},
+                env={**os.environ, **limits, **(env or {}), background.SETTING: "0"},
             )
         self._pid = self._read_report()
         self._return_code: int | None = None

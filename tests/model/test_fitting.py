@@ -91,9 +91,10 @@ def test_auto_loads_numba_only_once_it_would_pay():
 import sys, linbench
 from linbench.model import auto_backend
 print(linbench.fit(range(30), range(30)).backend, "numba" in sys.modules)
-auto_backend.record("numpy", "direct", "float64", 60.0)
+auto_backend.record("numpy", 60.0)
 print(linbench.fit(range(30), range(30)).backend)
 """
+    linbench.fit(range(30), range(30), backend="numba")  # so that its kernels are on disk
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert printed.split() == ["numpy", "False", "numba"]
 

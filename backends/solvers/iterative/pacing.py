@@ -2,7 +2,7 @@
 
 import time
 
-from linbench.backends import forks
+from linbench.backends import attempts, forks
 from linbench.backends.solvers.iterative.patience import NEVER
 from linbench.backends.solvers.settings import Settings, Snapshot
 
@@ -42,6 +42,6 @@ class Watcher:
             self._gap *= 2
         if self.callback is not None:
             forks.allow()
-            self.callback(snapshot)
+            attempts.call_back(self.callback, snapshot)
         self.next_epoch = snapshot.epoch + (self.every or self._gap)
         self._shown_at = time.perf_counter()

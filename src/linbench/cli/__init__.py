@@ -13,7 +13,7 @@ from linbench import FitError, InputError
 from linbench.cli.repeats import Command
 from linbench.cli.terminal import notice
 
-COMMANDS = ("run", "check", "report", "compare", "history", "fit", "predict", "backends")
+COMMANDS = ("run", "check", "report", "compare", "history", "fit", "predict", "backends", "compile")
 
 
 def _print_version(wanted: bool) -> None:
@@ -46,6 +46,8 @@ def main() -> None:
     if sys.argv[1:2] in (["fit"], ["predict"]):
         # OpenBLAS's threads would spin for 0.1 s after it loads, on cores that read the file.
         os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    if sys.argv[1:2] == ["compile"]:  # the cores are the compilers'
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"
     try:
         app(prog_name="linbench")
     except (InputError, FitError, OSError, MemoryError) as error:

@@ -1,22 +1,27 @@
-"""`backend="auto"`: the fastest backend, counting the import and compile time not yet paid."""
+"""`backend="auto"`: the fastest backend, of those that need no waiting for a compiler."""
 
 import sys
-from functools import cache
+from collections.abc import Callable, Hashable
+from functools import cache, partial, wraps
 
-from linbench.backends import registry
+from linbench.backends import attempts, registry
 from linbench.backends.numba_backend import cache_files
 from linbench.backends.solvers.catalog import DEFAULT_BATCH_SIZE, SOLVERS
-from linbench.backends.solvers.direct.least_squares import SMALL_ROWS
 from linbench.errors import InputError
 from linbench.model.options import Options
+from linbench.model.warming import background
+from linbench.model.warming.rehearsal import rehearse
 
 # Rough costs on an ordinary core, in seconds. Only their order of magnitude matters.
-_LOAD, _COMPILE = 0.6, 10.0
+_LOAD, _WORTH_A_CHILD = 0.6, 0.15
 _NUMPY_PER_ELEMENT, _NUMPY_PER_STEP = 5e-9, 2e-5
 _TYPICAL_EPOCHS = 50
 
 _spent_in_numpy = 0.0
-_numba_ready: set[tuple[str, str]] = set()
+_seen_kernels = False
+# For each kind of fit, the kernel that it lacked. It stays on numpy until that is on disk.
+_misses: dict[Hashable, attempts.NotCompiled] = {}
+_MOST_MISSES = 256
 
 
 def _numpy_seconds(options: Options, solver: str, rows: int, features: int) -> float:
@@ -49,29 +54,66 @@ def _numba_works() -> bool:
     return registry.describe("numba").usable
 
 
-def _loads_at_once(solver: str, dtype: str, few_rows: bool) -> bool:
-    return cache_files.exist() and _numba_works() and cache_files.is_cached(solver, dtype, few_rows)
+def _may_be_compiled() -> bool:
+    global _seen_kernels
+    _seen_kernels = _seen_kernels or cache_files.exist()
+    return _seen_kernels and _numba_works()
 
 
-def backend_name(options: Options, solver: str, rows: int, features: int) -> str:
+def backend_name(
+    options: Options, solver: str, rows: int, features: int, may_ask: bool = True
+) -> str:
+    """Only within `never_waiting` does "auto" give Numba. `may_ask` is for a child's help."""
     if options.backend != "auto":
         return options.backend
     if options.device != "cpu":
         return _gpu_backend(options.device)
-    if (solver, options.dtype) in _numba_ready:
-        return "numba"
+    attempt, kind = attempts.current.get(), (solver, options.dtype, rows, features)
+    if attempt is None:
+        return "numpy"
+    miss = _misses.get(kind)
+    if miss and cache_files.has(miss.name):
+        _misses.pop(kind, None)
+        miss = None
+    paid = "numba" in sys.modules or background.has_delivered()
     at_stake = _spent_in_numpy + _numpy_seconds(options, solver, rows, features)
-    unpaid = 0.0 if "numba" in sys.modules else _LOAD
-    pays = at_stake >= _COMPILE or (
-        at_stake >= unpaid and _loads_at_once(solver, options.dtype, rows <= SMALL_ROWS)
-    )
-    return "numba" if pays and _numba_works() else "numpy"
+    if (paid or at_stake >= _LOAD) and not (miss or attempt.is_last) and _may_be_compiled():
+        attempt.fits_on_trial += (kind,)
+        return "numba"
+    if may_ask and at_stake >= _WORTH_A_CHILD and (miss or not cache_files.exist()):
+        if miss and miss.job:
+            background.ask(miss.name, miss.job)
+        # A miss tells of one kernel only. A rehearsal finds most of the rest.
+        background.ask(kind[:2], partial(rehearse, *kind))
+    return "numpy"
 
 
-def record(backend: str, solver: str, dtype: str, seconds: float) -> None:
+def never_waiting[**P, T](work: Callable[P, T]) -> Callable[P, T]:
+    """If "auto" gives `work` to Numba and a kernel is not compiled, numpy starts it again."""
+
+    @wraps(work)
+    def attempted(*arguments: P.args, **named: P.kwargs) -> T:
+        if not attempts.may_compile():  # a miss is the outer attempt's
+            return work(*arguments, **named)
+        with attempts.Attempt() as attempt:
+            try:
+                return work(*arguments, **named)
+            except attempts.NotCompiled as miss:
+                if len(_misses) > _MOST_MISSES:
+                    _misses.clear()
+                if miss.job:  # kept without its traceback, which holds the caller's data
+                    kept = attempts.NotCompiled(miss.name, miss.job)
+                    _misses.update(dict.fromkeys(attempt.fits_on_trial, kept))
+            attempt.again()
+            return work(*arguments, **named)
+
+    return attempted
+
+
+def record(backend: str, seconds: float) -> None:
     """Note what a finished fit cost."""
-    global _spent_in_numpy
+    global _spent_in_numpy, _seen_kernels
     if backend == "numba":
-        _numba_ready.add((solver, dtype))
+        _seen_kernels = True  # if only in memory
     elif backend == "numpy":
         _spent_in_numpy += seconds

@@ -146,6 +146,7 @@ def prepare(X: Any, y: Any, *, sample_weight: Any = None, **options: Any) -> Pre
     return Prepared(source, basis, solver, checked)
 
 
+@auto_backend.never_waiting
 def fit_each(X: Any, y: Any, sample_weight: Any, options: Options, several: bool) -> list[Fit]:
     """A fit for each column of `y`, if `several` are allowed. `direct` shares its passes."""
     began = time.perf_counter()
@@ -158,7 +159,7 @@ def fit_each(X: Any, y: Any, sample_weight: Any, options: Options, several: bool
             columns = (y if dask_input.is_lazy(y) else inputs.matrix("y", y)).T
             return [fit_each(X, column, sample_weight, options, False)[0] for column in columns]
         fits = Prepared(source, basis, solver, options).solve_each()
-    auto_backend.record(source.backend.name, solver, options.dtype, time.perf_counter() - began)
+    auto_backend.record(source.backend.name, time.perf_counter() - began)
     return fits
 
 

@@ -17,7 +17,7 @@ import sys, numpy as np, linbench
 from numba.core import event
 from linbench.model import auto_backend
 
-auto_backend.record("numpy", "direct", "float64", float(sys.argv[2]))
+auto_backend.record("numpy", float(sys.argv[2]))
 X = np.random.default_rng(0).normal(size=(2000, 2))
 with event.install_recorder("numba:compile") as compiles:
     try:

@@ -73,10 +73,9 @@ print(os.wait()[1])
 @pytest.mark.thorough
 def test_a_later_process_compiles_nothing_and_auto_is_not_misled(tmp_path):
     script = """
-from linbench.backends.numba_backend import cache_files
 with event.install_recorder("numba:compile") as compiles:
     fit()
-print(bool(compiles.buffer), cache_files.is_cached("gd", "float64", False))
+print(bool(compiles.buffer), linbench.fit(range(9), range(9), "gd").backend)
 """
     runs = [output_of(script, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2)]
-    assert runs == [["True", "False"], ["False", "False"]]
+    assert runs == [["True", "numpy"], ["False", "numpy"]]

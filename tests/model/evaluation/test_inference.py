@@ -160,7 +160,7 @@ import sys, numpy as np, linbench
 from linbench.model import auto_backend
 X, y = np.arange(20.0), np.sin(np.arange(20))
 fit = linbench.fit(X, y, backend="numpy")
-auto_backend.record("numpy", "direct", "float64", 60.0)
+auto_backend.record("numpy", 60.0)
 linbench.summary(fit, X, y), linbench.score(fit, X, y), linbench.plot(fit, X, y, "fit.html")
 print("numba" in sys.modules)
 """

@@ -20,6 +20,7 @@ from linbench.errors import InputError
 from linbench.model import auto_backend
 from linbench.model.distributed.partitions import Partitions
 from linbench.model.options import Options
+from linbench.model.warming import background
 
 # A count of features, and the moments.
 Survey = tuple[int, Moments]
@@ -28,16 +29,24 @@ Survey = tuple[int, Moments]
 _SHARE_OF_MEMORY = 0.4
 
 
-def on_rows[T](function: Callable[[Source], T], columns: Powers, data: Data, _: int = 0) -> T:
+@auto_backend.never_waiting
+def _on_rows[T](
+    function: Callable[[Source], T], columns: Powers, may_ask: bool, data: Data, _: int = 0
+) -> T:
     """Runs in a worker, which like any process moves to Numba once that pays."""
     began = time.perf_counter()
     name = auto_backend.backend_name(
-        Options(), DIRECT.name, len(data.x), data.x.shape[1] * columns.degree
+        Options(), DIRECT.name, len(data.x), data.x.shape[1] * columns.degree, may_ask
     )
     with np.errstate(all="ignore"):
         result = function(Rows(registry.load(name), powers.expand(data, columns)))
-    auto_backend.record(name, DIRECT.name, "float64", time.perf_counter() - began)
+    auto_backend.record(name, time.perf_counter() - began)
     return result
+
+
+def on_rows[T](function: Callable[[Source], T], columns: Powers) -> Callable[..., T]:
+    """A task for each part. Workers compile in the background only where their client would."""
+    return partial(_on_rows, function, columns, background.is_allowed())
 
 
 def survey(source: Source) -> Survey:
@@ -53,12 +62,12 @@ def merge_surveys(a: Survey, b: Survey) -> Survey:
 
 class ClusterSource(Pieces):
     def __init__(self, parts: Partitions, columns: Powers, known: Survey | None = None) -> None:
-        features, moments = known or parts.reduce(partial(on_rows, survey, columns), merge_surveys)
+        features, moments = known or parts.reduce(on_rows(survey, columns), merge_surveys)
         super().__init__(moments, features)
         self.parts, self.columns, self.backend = parts, columns, registry.load("dask")
 
     def reduce[T](self, function: Callable[[Source], T], merge: Callable[[T, T], T]) -> T:
-        return self.parts.reduce(partial(on_rows, function, self.columns), merge)
+        return self.parts.reduce(on_rows(function, self.columns), merge)
 
     def design(self, layout: Layout) -> RemoteDesign:
         """Every epoch is a pass, so the workers keep the rows if they have the room."""

@@ -107,10 +107,10 @@ class _Remote:
     def training(self, backend: Backend, columns: Powers) -> dict[int, Source]:
         from linbench.model.distributed.source import ClusterSource, merge_surveys, on_rows, survey
 
-        folds = self.folds
+        folds, survey_rows = self.folds, on_rows(survey, columns)
 
         def survey_folds(data: Data, index: int) -> dict[int, Any]:
-            return {k: on_rows(survey, columns, rows) for k, rows in folds.cut(data, index).items()}
+            return {k: survey_rows(rows) for k, rows in folds.cut(data, index).items()}
 
         found = self.parts.reduce(survey_folds, partial(_merge_by_key, merge_surveys))
         if folds.ends is None and len(found) < folds.count:
@@ -191,6 +191,7 @@ def _sources(
                 yield fold, *sources.expanded(backend, split.without(fold), options, solver)
 
 
+@auto_backend.never_waiting
 def _fit_all(split: _Local | _Remote, candidates: list[Options]) -> dict[tuple[int, int], Any]:
     """The model of each candidate and fold. Candidates with the same columns share their passes."""
     models, groups = {}, defaultdict(list)
@@ -208,7 +209,7 @@ def _fit_all(split: _Local | _Remote, candidates: list[Options]) -> dict[tuple[i
                 for n, _, solver in group:
                     fit = Prepared(source, basis, solver, candidates[n]).solve()
                     models[n, fold] = fit.equation
-        auto_backend.record(backend.name, solver, candidates[0].dtype, time.perf_counter() - began)
+        auto_backend.record(backend.name, time.perf_counter() - began)
     return models
 
 

@@ -13,7 +13,7 @@ from linbench.backends import registry
 from linbench.backends.data import Array, Data
 from linbench.backends.solvers.catalog import DIRECT
 from linbench.errors import InputError
-from linbench.model import inputs, sources
+from linbench.model import auto_backend, inputs, sources
 from linbench.model.distributed import dask_input
 from linbench.model.evaluation.covariance import Regression
 from linbench.model.evaluation.intervals import PredictionError, t_quantile
@@ -78,6 +78,8 @@ def _same_place(fit: Fit, X: Any) -> Options:
     backend, device = fit.backend, fit.options.device
     if dask_input.is_lazy(X):
         backend, device = "dask", "cpu"
+    elif backend == "numba" and fit.options.backend == "auto":
+        backend = "auto"  # these passes may need kernels that the fit did not
     elif backend == "dask" != fit.options.backend or (
         DIRECT.name not in registry.load(backend, device).solvers
     ):
@@ -110,6 +112,7 @@ def _all_terms(fit: Fit) -> np.ndarray:
     return np.ones((fit.degree, fit.equation.features), dtype=bool)
 
 
+@auto_backend.never_waiting
 def uncertainty(
     fit: Fit,
     X: Any,
@@ -145,6 +148,7 @@ def summary(
     return summary_of_terms(fit, X, y, level, sample_weight, robust, _all_terms(fit))
 
 
+@auto_backend.never_waiting
 def summary_of_terms(
     fit: Fit, X: Any, y: Any, level: float, sample_weight: Any, robust: bool, kept: np.ndarray
 ) -> Summary:
