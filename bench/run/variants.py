@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from linbench.bench.oracle.reference import Reference, Target, size
+from linbench.bench.oracle.reference import EPSILON, ROUNDING_MARGIN, Reference, Target, size
 from linbench.bench.run.datasets import Arrays
 
 # Enough to spoil anything kept, and too little to upset a learning rate. Columns only shrink.
@@ -102,7 +102,9 @@ def leeway(answer: Reference, target: Target, dtype: str, l1: float, l2: float) 
     in_target = bool(scaling.varies[-1]) and float(rounding[-1]) * answer.condition <= harmless
     # A penalty, like the shortest of several answers, is on the coefficients in the user's units.
     column_scales = in_columns and answer.unique and not l1 and not l2
-    stretch = in_columns and in_target and not column_scales
+    # Rounded apart by more than the reference overlooks, dependent columns would cease to be so.
+    keeps_rank = answer.unique or rounding[:-1].max() <= ROUNDING_MARGIN * EPSILON / 2
+    stretch = in_columns and in_target and not column_scales and bool(keeps_rank)
     return Leeway(True, column_scales, in_target and not l1, in_target, stretch)
 
 
