@@ -65,7 +65,7 @@ def ends(pid):
     return True
 
 
-def test_each_job_is_done_once_in_silence_at_the_lowest_priority(run):
+def test_each_job_is_done_once_in_silence_at_low_priority(run):
     script = """
 for _ in range(2):
     ask("print('noise', flush=True); print('noise', file=sys.stderr); 1 / 0")
@@ -74,7 +74,7 @@ for _ in range(2):
 with open("log") as log:
     print(log.read())
 """
-    assert run(script) == ["19"]
+    assert run(script) == [str(min(os.nice(0) + 10, 19))]
 
 
 def test_it_ends_when_its_parent_does(run):

@@ -110,11 +110,10 @@ def test_after_the_command_ordinary_fits_are_on_numba_at_once(cli, tmp_path):
 for kind in KINDS:
     for shape in (50, 3), (3000, 12), (200_000, 7), (9000, 70), (40, 400):
         X, y = generate(kind, *shape)
-        if kind != "powers" or shape[1] < 10:
-            frame = pd.DataFrame(X).astype({0: int})
-            for data in (X, y), (frame, y), (X.astype("float32"), y.astype("float32")):
-                assert backend_of(*data) == "numba", (kind, shape)
-            assert backend_of(X, y, sample_weight=1 + y * y) == "numba", (kind, shape)
+        frame = pd.DataFrame(X).astype({0: int})
+        for data in (X, y), (frame, y), (X.astype("float32"), y.astype("float32")):
+            assert backend_of(*data) == "numba", (kind, shape)
+        assert backend_of(X, y, sample_weight=1 + y * y) == "numba", (kind, shape)
 """
     run(script, tmp_path, "0")
 

@@ -1,4 +1,4 @@
-"""Having a child process compile, at the lowest priority, while this one carries on.
+"""Having a child process compile, at low priority, while this one carries on.
 
 A thread feeds the child and reaps it, so that no caller waits for either. Both end when idle.
 """

@@ -31,7 +31,7 @@ def _wait_for_turn(folder: str) -> None:
 
 def main() -> None:
     with suppress(AttributeError, OSError):
-        os.nice(19)
+        os.nice(10)  # at 19, fits that keep every core busy would starve it for minutes
     lines: SimpleQueue[str] = SimpleQueue()
     threading.Thread(target=_read, args=(lines,), daemon=True).start()
     answers = os.dup(1)
