@@ -19,6 +19,8 @@ WIDEST_TOLERANCE = 1e-2
 # The constant in the rounding-error bounds of backward-stable methods.
 ROUNDING_MARGIN = 32
 _BLOCK_ROWS = 1 << 14
+# From here on, a basis of the null space of wide data would take most of the time.
+_MANY_COLUMNS = 200
 
 
 @dataclass(frozen=True)
@@ -87,17 +89,32 @@ class Reference:
 
     def target(self, dtype: str = "float64", tol: float = 1e-9) -> Target:
         """The target for a solver that stops at `tol`, widened for dtype and conditioning."""
+        answer, moved, design = self.standardised, self._moved(dtype), None
+        if not self.unique or moved > WIDEST_TOLERANCE:
+            design, rounding = self.design, ROUNDING_MARGIN * float(np.finfo(dtype).eps)
+            moved = (
+                rounding * (self.condition + self.scaling.offset(answer)) / size(design @ answer)
+            )
+        return Target(self.scaling, answer, min(max(10 * tol, moved), WIDEST_TOLERANCE), design)
+
+    def shortest(self, dtype: str, tolerance: float) -> Target | None:
+        """Of several best thetas, the one with the least slopes, if rounding leaves it clear."""
+        spreads = self.scaling.std[:-1][self.scaling.varies[:-1]]
+        if self.unique or not spreads.size:
+            return None
+        # Which is shortest depends on the columns' units, which magnify what rounding does.
+        moved = self._moved(dtype) * float(spreads.max() / spreads.min()) ** 2
+        if moved > WIDEST_TOLERANCE:
+            return None
+        return Target(self.scaling, self.standardised, max(tolerance, moved))
+
+    def _moved(self, dtype: str) -> float:
+        """Wedin's bound on how far rounding the data moves a least-squares solution."""
         answer, condition = self.standardised, self.condition
         rounding = ROUNDING_MARGIN * float(np.finfo(dtype).eps)
         residual = float(np.linalg.norm(self.design @ answer - self.response))
         offset = self.scaling.offset(answer)
-        # Wedin's bound on how far rounding the data moves a least-squares solution.
-        moved = rounding * (condition + (condition**2 * residual + offset) / size(answer))
-        design = None
-        if not self.unique or moved > WIDEST_TOLERANCE:
-            design = self.design
-            moved = rounding * (condition + offset) / size(design @ answer)
-        return Target(self.scaling, answer, min(max(10 * tol, moved), WIDEST_TOLERANCE), design)
+        return rounding * (condition + (condition**2 * residual + offset) / size(answer))
 
 
 def size(standardised: np.ndarray) -> float:
@@ -150,6 +167,8 @@ def solve_blocks(blocks: Blocks, l1: float = 0.0, l2: float = 0.0) -> Reference:
     unique = determined == design.shape[1]
     if l1:
         answer = _lasso(system, right, l1 * per_unit / scaling.std[-1])
+    elif 2 * determined < len(answer) and len(answer) > _MANY_COLUMNS:
+        answer[1:] = _shortest_of_many(answer[1:], system[:, 1:], determined - 1, per_unit[1:])
     elif not unique:
         answer = _shortest(answer, np.linalg.svd(system)[2][determined:].T, per_unit)
     rank = int(np.linalg.matrix_rank(design, rtol=cutoff)) - 1
@@ -160,6 +179,17 @@ def solve_blocks(blocks: Blocks, l1: float = 0.0, l2: float = 0.0) -> Reference:
 def _shortest(answer: np.ndarray, null: np.ndarray, per_unit: np.ndarray) -> np.ndarray:
     """Of all equally good answers, the one whose coefficients are shortest in the user's units."""
     return answer - null @ np.linalg.lstsq(per_unit[:, None] * null, per_unit * answer)[0]
+
+
+def _shortest_of_many(
+    slopes: np.ndarray, system: np.ndarray, rank: int, per_unit: np.ndarray
+) -> np.ndarray:
+    """The same through the few directions that the data determines, for the centred columns."""
+    determined = np.linalg.svd(system, full_matrices=False)[2][:rank].T
+    # Householder's QR stays accurate on rows of very unequal size if the largest come first.
+    order = np.argsort(per_unit)
+    basis = np.linalg.qr((determined / per_unit[:, None])[order])[0][np.argsort(order)]
+    return basis @ (basis.T @ (per_unit * slopes)) / per_unit
 
 
 def _lasso(system: np.ndarray, right: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -29,7 +29,9 @@ def gap(one: Cell, other: Cell) -> str:
 def where(sizes: list[Size], every: list[Size]) -> str:
     """Some of the measured sizes, in the fewest words."""
     others = [size for size in every if size not in sizes]
-    if len(sizes) > 2 and len(others) > 1:
+    # Kinds of data of one shape have no order, so they make no range.
+    ordered = len({(size.rows, size.features) for size in every}) == len(every)
+    if ordered and len(sizes) > 2 and len(others) > 1:
         if sizes == every[: len(sizes)]:
             return f"up to {sizes[-1]}"
         if sizes == every[-len(sizes) :]:

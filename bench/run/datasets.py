@@ -6,8 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from linbench.bench.run import kinds
 from linbench.errors import InputError
 
+SYNTHETIC = "synthetic"
 Arrays = tuple[np.ndarray, np.ndarray]
 _BLOCK_VALUES = 1 << 19
 _LARGEST_VALUE = 1e301  # the reference sums a block of values, which must not overflow
@@ -26,14 +28,17 @@ def digest(*arrays: np.ndarray) -> str:
 
 @dataclass(frozen=True)
 class Synthetic:
-    """Correlated normal columns on unequal scales. Each block depends on the seed and its index."""
+    """Correlated normal columns on unequal scales, unless `name` is one of `kinds.KINDS`.
+
+    Each block depends on the seed and its index.
+    """
 
     rows: int
     features: int
     noise: float  # its standard deviation over the signal's
     condition: float  # of the standardised columns, as the rows grow many
     seed: int
-    name: str = "synthetic"
+    name: str = SYNTHETIC
 
     def part(self, start: int, stop: int, dtype: str) -> Arrays:
         """A new, writable copy of these rows of X and y."""
@@ -50,6 +55,8 @@ class Synthetic:
         return digest(*self.part(0, min(self.rows, 16), "float64"))
 
     def _block(self, index: int, rows: int) -> Arrays:
+        if self.name != SYNTHETIC:
+            return kinds.generate(self.name, rows, self.features, self.seed, self.noise, index)
         model = np.random.default_rng([self.seed, 0])
         scale, centre = model.uniform(0.5, 2, self.features), model.uniform(-2, 2, self.features)
         coef = model.choice([-1, 1], self.features) * model.uniform(0.5, 2, self.features)

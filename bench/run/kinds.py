@@ -11,6 +11,8 @@ from numpy.random import Generator
 
 _CORRELATION = 0.99
 _MOST_LEVELS = 16
+# At twice this, rounding starts to decide the rank, and no answer can be verified.
+_HIGHEST_DEGREE = 6
 _PILOT_ROWS = 512
 
 
@@ -42,8 +44,9 @@ def _one_hot(random: Generator, rows: int, features: int, dropped: int) -> np.nd
 
 
 def _powers(random: Generator, rows: int, features: int) -> np.ndarray:
-    """The powers of one feature that lies between 0 and 1."""
-    return np.cumprod(np.repeat(random.random((rows, 1)), features, axis=1), axis=1)
+    """The powers of a feature between 0 and 1, and past the highest degree, of further ones."""
+    source, power = np.divmod(np.arange(features), _HIGHEST_DEGREE)
+    return np.ascontiguousarray(random.random((rows, source[-1] + 1))[:, source] ** (power + 1))
 
 
 def _mixed(random: Generator, rows: int, features: int) -> np.ndarray:

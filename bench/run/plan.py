@@ -11,7 +11,7 @@ from linbench.bench.diagnosis.habits import Habits, study
 from linbench.bench.entrants import contenders, lookup
 from linbench.bench.entrants.base import Entrant
 from linbench.bench.oracle import textbook
-from linbench.bench.run.datasets import InMemory, SessionData, Synthetic, diabetes
+from linbench.bench.run.datasets import SYNTHETIC, InMemory, SessionData, Synthetic, diabetes
 from linbench.bench.run.full_preset import leaves_out
 from linbench.bench.run.settings import BUNDLED, SessionSettings, parse_size
 from linbench.bench.run.worker import START_SECONDS
@@ -87,8 +87,8 @@ def _require_cells(entrants: list[Entrant], jobs: list[Job], notify: Notify) -> 
 
 def _datasets(settings: SessionSettings, notify: Notify) -> list[SessionData]:
     data: list[SessionData] = [
-        Synthetic(*parse_size(size), settings.noise, settings.condition, settings.seed)
-        for size in settings.sizes
+        Synthetic(*parse_size(size), settings.noise, settings.condition, settings.seed, kind)
+        for size, kind in product(settings.sizes, settings.kinds or [SYNTHETIC])
     ]
     if settings.data:
         table = diabetes() if settings.data == BUNDLED else _read(settings, notify)

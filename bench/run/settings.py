@@ -5,7 +5,7 @@ import math
 import os
 import re
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
@@ -16,6 +16,8 @@ import numpy as np
 
 from linbench.backends.solvers.catalog import SOLVERS
 from linbench.bench.entrants import contenders, lookup
+from linbench.bench.run.datasets import SYNTHETIC
+from linbench.bench.run.kinds import KINDS
 from linbench.bench.sessions.machine import usable_cores
 from linbench.bench.sessions.record import DEFAULT_SOLVER, DTYPES, MODES
 from linbench.errors import InputError
@@ -37,6 +39,7 @@ class SessionSettings:
     modes: list[str] = field(default_factory=lambda: list(MODES))
     dtype: list[str] = field(default_factory=lambda: ["float64"])
     sizes: list[str] = field(default_factory=list)
+    kinds: list[str] | None = None
     noise: float = 0.5
     condition: float = 1.5
     seed: int = 0
@@ -92,12 +95,18 @@ def resolve(given: dict[str, Any]) -> SessionSettings:
     sizes = map(parse_size, settings.sizes)
     settings.sizes = list(dict.fromkeys(f"{rows}x{features}" for rows, features in sizes))
     settings.backends = [name for name in settings.backends if name != "none"]
-    if "all" in settings.solvers:
-        settings.solvers = [*SOLVERS, *(s for s in settings.solvers if s not in (*SOLVERS, "all"))]
+    settings.solvers = _with_all(settings.solvers, SOLVERS)
+    settings.kinds = settings.kinds and _with_all(settings.kinds, KINDS)
     _check_names(settings)
     _check_numbers(settings)
     _check_combinations(settings)
     return settings
+
+
+def _with_all(names: list[str], every: Iterable[str]) -> list[str]:
+    if "all" not in names:
+        return names
+    return [name for name in dict.fromkeys([*every, *names]) if name != "all"]
 
 
 def with_config(config: str | os.PathLike[str] | None, given: dict[str, Any]) -> dict[str, Any]:
@@ -195,11 +204,12 @@ def _check_names(settings: SessionSettings) -> None:
     require_known("preset", [settings.preset], ["quick", "full"])
     require_known("backend", settings.backends, lookup.names())
     require_known("solver", settings.solvers, [*SOLVERS, "auto"])
+    require_known("kind", settings.kinds or [], [SYNTHETIC, *KINDS])
     require_known("mode", settings.modes, MODES)
     require_known("dtype", settings.dtype, DTYPES)
     require_device(settings.device)
-    for name in ("solvers", "modes", "dtype", "threads", "workers"):
-        if not getattr(settings, name):
+    for name in ("solvers", "kinds", "modes", "dtype", "threads", "workers"):
+        if getattr(settings, name) == []:
             raise InputError(f"{name} is empty")
 
 
@@ -225,6 +235,11 @@ def _check_combinations(settings: SessionSettings) -> None:
         raise InputError("there is nothing to run: name a backend or a contender")
     if not settings.sizes and not settings.data:
         raise InputError("there is no data to run on: give --sizes or --data")
+    if settings.kinds and not settings.sizes:
+        raise InputError("--kinds is for made-up data: give --sizes too")
+    shaped = SYNTHETIC in (settings.kinds or [SYNTHETIC])
+    if not shaped and settings.condition != SessionSettings.condition:
+        raise InputError(f"--condition applies to the kind {SYNTHETIC} alone: add it to --kinds")
     if (settings.target or settings.features) and settings.data in (None, BUNDLED):
         raise InputError("--target and --features name columns of a file: give --data FILE")
     if not settings.cpu and settings.device == "cpu":

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from linbench.backends.solvers.catalog import SOLVERS
+from linbench.backends.solvers.catalog import DIRECT, SOLVERS
 from linbench.bench.oracle import reference, textbook
 from linbench.bench.oracle.reference import ROUNDING_MARGIN, WIDEST_TOLERANCE, Reference, Target
 from linbench.bench.run.clock import Clock, OutOfTime
@@ -27,6 +27,7 @@ class Workload(NamedTuple):
     accuracy: str
     leeway: Leeway = Leeway()
     asked_tolerance: float | None = None  # the session's, if it has one
+    shortest: Target | None = None  # for a solver that promises this one of several best thetas
 
     def judge(self, theta: np.ndarray, epochs: int | None) -> tuple[float, str]:
         """An answer's error, and what is wrong with it if anything is."""
@@ -43,6 +44,8 @@ class Workload(NamedTuple):
             return "theta holds NaN or infinity"
         if error > tolerance:
             return f"{what} off by {error:.1e}, against a tolerance of {tolerance:.1e}"
+        if self.shortest and (off := self.shortest.error(theta)) > self.shortest.tolerance:
+            return f"theta fits, but is off the one with the least slopes by {off:.1e}"
         return ""
 
 
@@ -78,6 +81,8 @@ class Workloads:
             work = fixed_work(dataset, answer, solver, dtype)
         else:
             work = to_convergence(answer, solver, dtype, self._tolerance, **self._penalty)
+        if solver == DIRECT.name:
+            work = work._replace(shortest=answer.shortest(dtype, work.target.tolerance))
         allowed = leeway(answer, work.target, dtype, **self._penalty)
         # Batches of other rows would take other steps.
         allowed = allowed._replace(row_order=method_of(solver).walk != "batches")

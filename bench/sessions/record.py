@@ -100,7 +100,7 @@ class Process:
 class Cell:
     """One entrant, solver, dtype, dataset and mode; `analysis.conclusions` derives the rest."""
 
-    dataset: str  # "synthetic", "diabetes" or a file's name
+    dataset: str  # "synthetic", another kind of made-up data, "diabetes" or a file's name
     rows: Size
     features: Size
     backend: str  # a backend, a peer or a contender's function

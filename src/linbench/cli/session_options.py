@@ -63,6 +63,11 @@ def _given(
     workers: Text = _what("Sizes of dask's local cluster.", "N,M"),
     scheduler: Text = _what("Run dask on this existing cluster.", "ADDRESS"),
     sizes: list[str] | None = _data("Synthetic data, such as 1000x10,1e6x10.", "ROWSxFEATURES"),
+    kinds: Text = _data(
+        "Its columns: synthetic (the default), independent, correlated, log-normal, one-hot, "
+        "full-one-hot, powers, mixed, or all.",
+        "A,B",
+    ),
     noise: Number = _data("Its noise over its signal; 0.5."),
     condition: Number = _data("Its condition number; 1.5."),
     seed: Whole = _data("Its seed; 0."),
