@@ -47,7 +47,7 @@ def warm(tmp_path_factory):
 def test_a_damaged_cache_is_passed_over_until_naming_numba_repairs_it(warm, tmp_path):
     for copy in "passed over", "repaired":
         shutil.copytree(warm, tmp_path / copy)
-        next((tmp_path / copy).rglob("gather_gram-*")).write_bytes(b"")
+        next((tmp_path / copy).glob("*/*/*-*")).write_bytes(b"")
     assert fit(tmp_path / "passed over") == "numpy at once"
     assert fit(tmp_path / "repaired", "numba") == "numba compiled"
     assert fit(tmp_path / "repaired") == "numba at once"
