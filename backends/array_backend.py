@@ -20,6 +20,11 @@ from linbench.backends.solvers.iterative.state import Constants, Program, Run, S
 _BLOCK_PRODUCTS = 2**34
 
 
+def least_gram_rows(features: int) -> int:
+    """Tall blocks repay the adding of their matrices."""
+    return min(4 * features, _BLOCK_PRODUCTS // features**2)
+
+
 class ArrayBackend(Backend):
     """A subclass supplies `xp`, `to_device` and `version`, and tunes whatever else it likes.
 
@@ -109,13 +114,9 @@ class ArrayBackend(Backend):
         z = self.cast(z, "float32") if single else z
         return self.cast(z @ z.T, "float64")
 
-    def least_gram_rows(self, features: int) -> int:
-        """Tall blocks repay the adding of their matrices."""
-        return min(4 * features, _BLOCK_PRODUCTS // features**2)
-
     def gram(self, data: Data, frame: Frame, single: bool) -> Array:
         kernel, padded = self.kernel(self._block_gram, 3), self._padded(frame)
-        blocks = self._blocks(data, least_rows=self.least_gram_rows(data.x.shape[1]))
+        blocks = self._blocks(data, least_rows=least_gram_rows(data.x.shape[1]))
         grams = (kernel(block, *padded, single) for block in blocks)
         return self.to_host(merge_as_tree(operator.add, grams))
 

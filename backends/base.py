@@ -18,12 +18,12 @@ if TYPE_CHECKING:
     from linbench.backends.solvers.direct.least_squares import Solution
     from linbench.backends.solvers.moments import Moments
 
-SAMPLE_ROWS = 64
+_SAMPLE_ROWS = 64
 
 
 def sample_step(rows: int) -> int:
     """How far apart the rows lie from which a frame is guessed."""
-    return rows // SAMPLE_ROWS + 1
+    return rows // _SAMPLE_ROWS + 1
 
 
 class Backend(PlainControl, ABC):
@@ -43,6 +43,8 @@ class Backend(PlainControl, ABC):
     # How much more `gram` can err on columns of a few repeated values: BLAS adds in long runs,
     # along which their rounding does not average out.
     gram_bias: ClassVar[float] = 8.0
+    # Whether the passes of `direct` take `Columns` in place of a matrix.
+    reads_columns: ClassVar[bool] = False
 
     def __init__(self, device: str = "cpu") -> None:
         self.device = device
@@ -113,6 +115,10 @@ class Backend(PlainControl, ABC):
     @abstractmethod
     def magnitudes(self, data: Data) -> Array:
         """The largest absolute value in each column; not finite if any value is not."""
+
+    def are_zero(self, data: Data, features: np.ndarray) -> bool:
+        """Whether these columns hold nothing but zeros."""
+        return not self.magnitudes(data)[features].any()
 
     @abstractmethod
     def gram(self, data: Data, frame: Frame, single: bool) -> Array:

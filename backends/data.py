@@ -45,6 +45,11 @@ class Frame(NamedTuple):
     scale: Array
     shift: Array
 
+    def is_mild(self) -> bool:
+        """Whether products of the columns stay in range without their scales."""
+        scales = self.scale.tolist()
+        return min(scales) >= 2.0**-200 and max(scales) <= 2.0**200
+
 
 class Layout(NamedTuple):
     """How an iterative solver wants its copy of the data.

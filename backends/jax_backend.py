@@ -12,7 +12,7 @@ import numpy as np
 
 from linbench.backends import forks
 from linbench.backends.array_backend import ArrayBackend
-from linbench.backends.base import SAMPLE_ROWS, Backend
+from linbench.backends.base import Backend, sample_step
 from linbench.backends.data import Data, Design, Frame, Layout, Native
 from linbench.backends.solvers.iterative.state import Constants, Program, Run, State
 from linbench.backends.traits import JAX
@@ -122,7 +122,7 @@ class JaxBackend(ArrayBackend):
         return jax.tree.map(lambda part: jax.lax.dynamic_slice_in_dim(part, start, count), data)
 
     def guess_frame(self, data: Data) -> Frame:
-        sample = self.kernel(_every, 1)(data, len(data.x) // SAMPLE_ROWS + 1)
+        sample = self.kernel(_every, 1)(data, sample_step(len(data.x)))
         return self.frame_of(self.to_host(sample.x), self.to_host(sample.y))
 
     def join(self, blocks: Iterator[Native], rows: int, by_rows: bool) -> tuple[Native, Native]:

@@ -9,7 +9,7 @@ from typing import Any
 from linbench.backends import forks
 
 # Below these sizes LAPACK starts no threads, and above them its threads repay their cost.
-_LAPACK_ALONE = range(48, 2000)
+_LAPACK_ALONE = range(64, 2000)
 
 # It holds for one thread of control.
 current: ContextVar[int] = ContextVar("most_threads", default=2**30)
@@ -32,12 +32,17 @@ def _libraries() -> Any:
 
 
 @contextmanager
-def _one_thread() -> Iterator[None]:
+def one_for_blas() -> Iterator[None]:
     # The limit is the whole process's, so two callers must not restore it out of turn.
     with forks.limiting_blas, _libraries().limit(limits=1):
         yield
 
 
+def of_blas() -> int:
+    """How many threads BLAS may use now."""
+    return min((library.num_threads for library in _libraries().lib_controllers), default=1)
+
+
 def for_lapack(size: int) -> AbstractContextManager[None]:
     """OpenBLAS's threads spin for 0.1 s after a call, which would slow the next pass by half."""
-    return _one_thread() if size in _LAPACK_ALONE else nullcontext()
+    return one_for_blas() if size in _LAPACK_ALONE else nullcontext()

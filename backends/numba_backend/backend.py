@@ -7,11 +7,13 @@ import numba
 import numpy as np
 from numba import types
 
-from linbench.backends import forks
+from linbench.backends import forks, sharing
 from linbench.backends.base import sample_step
+from linbench.backends.columns import Columns
 from linbench.backends.data import Array, Data, Frame, Layout, Native, Pair
 from linbench.backends.numba_backend import (
     fetching,
+    finer,
     gram,
     host,
     in_place,
@@ -23,7 +25,7 @@ from linbench.backends.numba_backend import (
     threads,
 )
 from linbench.backends.numba_backend.compiling import compile_entry
-from linbench.backends.numerics.double_double import add_up
+from linbench.backends.numerics.double_double import add_rows
 from linbench.backends.numerics.tree_sums import merge_as_tree
 from linbench.backends.numpy_backend import NumpyBackend
 from linbench.backends.solvers.direct.least_squares import Solution
@@ -34,17 +36,20 @@ from linbench.backends.traits import NUMBA
 
 # Elements for each thread at which waking one more starts to pay, measured on two cores.
 _PASS_ELEMENTS = 150_000
+# With more columns, packing fetches well enough by itself for a pass of little arithmetic.
+_LONG_ROW = 80
 _PART_ROWS = 16_384
 # The most that one call of a kernel reads, or multiplies for a Gram matrix: a fraction of a second.
 _CALL_ELEMENTS, _CALL_PRODUCTS = 2**24, 2**32
 _NO_WEIGHTS, _NO_LOW = np.zeros(0), np.zeros((0, 0))
+_NO_PLACES = np.zeros((0, 3), np.int64)
 _DOUBLE, _SINGLE = np.zeros(0), np.zeros(0, dtype=np.float32)
 
 
 @cache
 def _signature_of_data(x: np.dtype, y: np.dtype) -> Any:
     """One signature for every memory order, read-only or not, so that none is copied."""
-    shapes = (x, 2), (y, 2), (np.float64, 1), (np.float64, 2)
+    shapes = (x, 2), (y, 2), (np.float64, 1), (np.float64, 2), (np.int64, 2)
     return types.Tuple([types.Array(numba.from_dtype(d), n, "A", readonly=True) for d, n in shapes])
 
 
@@ -61,8 +66,11 @@ def _entry(kernel: Any, data: Data, arguments: tuple[Any, ...], variant: Any = N
     if key not in _kernels:
         rest = map(numba.typeof, arguments)
         _kernels[key] = compile_entry(kernel, (_signature_of_data(x.dtype, y.dtype), *rest))
-    rows = x, y, _NO_WEIGHTS if weights is None else weights, _NO_LOW if low is None else low
-    return _kernels[key], rows
+    places = _NO_PLACES
+    if isinstance(x, Columns):
+        places, x = x.places(), np.broadcast_to(0.0, x.shape)
+    weights, low = _NO_WEIGHTS if weights is None else weights, _NO_LOW if low is None else low
+    return _kernels[key], (x, y, weights, low, places)
 
 
 def _run_pass(
@@ -76,12 +84,27 @@ def _run_pass(
     compiled, rows = _entry(kernel, data, (*arguments, 0, 0), variant)
     count = min(parts, threads.count(data.x.size + data.y.size, _PASS_ELEMENTS))
     calls = max(least_calls, data.x.size // _CALL_ELEMENTS)
-    threads.share(partial(compiled, rows, *arguments), parts, count, calls)
+    sharing.share(partial(compiled, rows, *arguments), parts, count, calls)
+
+
+@cache
+def _gatherer() -> Any:
+    return compile_entry(gram.gather_gram, (types.float64[:, :, ::1], types.intp))
 
 
 def _parts(data: Data) -> int:
     rows = len(data.x)
     return max(1, min(rows // 64, data.x.size // _PASS_ELEMENTS), rows // _PART_ROWS)
+
+
+def _product_parts(kernel: Any, data: Data, frame: Frame, vector: Array) -> Pair:
+    """A row for each part."""
+    columns, parts = len(frame.scale) + 1, min(_parts(data), 64)
+    long = columns > _LONG_ROW
+    sums, height = np.zeros((parts, 2, columns)), _tile_height(len(data.x), columns, 32 + 32 * long)
+    bursts = fetching.NOTHING if long else fetching.plan(data, height)
+    _run_pass(kernel, data, (*frame, vector, height, bursts, sums), parts)
+    return sums[:, 0], sums[:, 1]
 
 
 def _slabs(data: Data, rows: int) -> list[Data]:
@@ -110,7 +133,7 @@ class NumbaBackend(NumpyBackend):
 
     name = "numba"
     traits = NUMBA
-    single_gram_from = 48
+    single_gram_from = 96
     gram_bias = 1.0
     ops: Any = ops  # a subclass may use `ops.replaced(...)`
 
@@ -136,17 +159,25 @@ class NumbaBackend(NumpyBackend):
             calls = len(slab.x) * width**2 // _CALL_PRODUCTS
             arguments = *frame, like, height, fetching.plan(slab, height), grams
             _run_pass(gram.gram_parts, slab, arguments, parts, single, calls)
-        return self.compile(gram.gather_gram)(grams, columns)
+        _gatherer()(grams, columns)
+        return grams[0, :columns, :columns]
 
     def gram_product(self, data: Data, frame: Frame, vector: Pair, exact: bool) -> Pair:
-        columns, parts = len(frame.scale) + 1, min(_parts(data), 64)
-        sums, height = np.zeros((parts, 2, columns)), _tile_height(len(data.x), columns, 32)
         kernel = passes.exact_product_parts if exact else passes.product_parts
-        _run_pass(kernel, data, (*frame, np.array(vector), height, sums), parts)
-        return (sums[0, 0], sums[0, 1]) if parts == 1 else add_up(map(tuple, sums))
+        return add_rows(*_product_parts(kernel, data, frame, np.array(vector)))
 
-    def finer_product(self, *_: Any) -> None:
-        """With fused multiply-adds, the exact pass is the cheaper one."""
+    def finer_product(
+        self, data: Data, rounding: float, moments: Moments, vector: Pair
+    ) -> tuple[Array, float] | None:
+        share, (scale, shift) = finer.rounding(moments), moments.frame
+        lightest = 1.0 if data.weights is None else float(data.weights.min())
+        if not share <= rounding or lightest < finer.LIGHTEST or data.low is not None:
+            return None
+        numbers = finer.numbers(moments, vector, lightest)
+        parts = _product_parts(finer.finer_product_parts, data, Frame(scale, 0 * shift), numbers)
+        product = parts[0].sum(axis=0) + parts[1].sum(axis=0)
+        product[1:] -= shift * product[0]
+        return product, share
 
     def solve_at_once(self, data: Data, l2: float, goal: float) -> Solution | None:
         rows, features = data.x.shape

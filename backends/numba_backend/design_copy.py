@@ -52,7 +52,7 @@ def shuffled(
     last: int,
 ) -> None:  # fmt: skip
     """`out` is rows by columns, the rows in `order`."""
-    x, y, weights, low = data
+    x, y, weights, low, _ = data
     features, down = x.shape[1], x.strides[0] // x.itemsize
     scale, shift, offset, gain = numbers[0, 1:], numbers[1, 1:], numbers[2, 1:], numbers[3, 1:]
     for position in range(len(x) * first // parts, len(x) * last // parts):

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from linbench.backends.columns import Columns
 from linbench.backends.data import Data
 from linbench.backends.numba_backend import simd
 from linbench.backends.numba_backend.compiling import inlined
@@ -17,6 +18,8 @@ NOTHING = np.zeros((0, 2), np.int64)
 
 def _streams(array: Any) -> list[tuple[int, int]]:
     """The address, and the bytes from row to row, of each run of memory that the rows lie in."""
+    if isinstance(array, Columns):
+        return [(column.ctypes.data, column.itemsize) for column in array.columns]
     down, across = array.strides
     if down == array.itemsize:
         first = array.ctypes.data

@@ -16,6 +16,8 @@ BLOCK = 4
 # long, and a block's sums stay whole registers from one tile to the next.
 NARROW = 24
 _TILES_IN_REGISTERS = 32
+# The side of a square that is mirrored while in cache.
+_PIECE = 64
 # Sixteen registers have room for a block of four by three.
 STEP = 3 if simd.REGISTER_BYTES < 64 else 4
 # This much of a tile stays in the second-level cache while the rest streams past it.
@@ -47,6 +49,8 @@ def _block(
     """Add the products of four columns from `i` with `STEP` from `j` to `gram[j:, i:]`."""
     zero, width = simd.splat(tile, 0.0), gram.shape[1]
     a = b = c = d = zero, zero, zero, zero
+    for ahead in range(STEP):
+        simd.prefetch(gram, (j + ahead) * width + i + BLOCK - 1)
     for row in range(0, rows, simd.lanes(tile)):
         # With three to a step the fourth of each is never kept, and the compiler drops it.
         right, at = unrolled.load(tile, j * pitch + row, pitch), i * pitch + row
@@ -120,15 +124,23 @@ def gram_parts(
                 _empty_registers(registers, gram)
 
 
-def gather_gram(grams: Array, columns: int) -> Array:
-    """The whole symmetric matrix from the parts' lower triangles, added with compensation."""
-    gram, errors = np.zeros((columns, columns)), np.zeros(columns)
-    for j in range(columns):
-        for part in range(len(grams)):
-            for i in range(j + 1):
-                gram[j, i], error = double_double.two_sum(gram[j, i], grams[part, j, i])
+@inlined
+def _gather_piece(grams: Array, top: int, bottom: int, left: int, errors: Array) -> None:
+    for j in range(top, bottom):
+        total, count = grams[0, j, left:], min(_PIECE, j + 1 - left)
+        for part in range(1, len(grams)):
+            more = grams[part, j, left:]
+            for i in range(count):
+                total[i], error = double_double.two_sum(total[i], more[i])
                 errors[i] += error
-        for i in range(j + 1):
-            gram[i, j] = gram[j, i] = gram[j, i] + errors[i]
+        for i in range(count):
+            grams[0, left + i, j] = total[i] = total[i] + errors[i]
             errors[i] = 0.0
-    return gram
+
+
+def gather_gram(grams: Array, columns: int) -> None:
+    """Make `grams[0]` the whole symmetric matrix, adding the lower triangles with compensation."""
+    errors = np.zeros(_PIECE)
+    for top in range(0, columns, _PIECE):
+        for left in range(0, top + 1, _PIECE):
+            _gather_piece(grams, top, min(top + _PIECE, columns), left, errors)

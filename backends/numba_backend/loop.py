@@ -8,8 +8,9 @@ from typing import Any
 
 from numba import typeof
 
+from linbench.backends import sharing
 from linbench.backends.numba_backend import ops as built_in_ops
-from linbench.backends.numba_backend import rounds, threads
+from linbench.backends.numba_backend import rounds
 from linbench.backends.numba_backend.cache_files import loop_label
 from linbench.backends.numba_backend.compiling import compile_entry, inlined
 from linbench.backends.solvers.iterative import driver, penalties
@@ -37,7 +38,7 @@ def advance(
     design = design._replace(board=rounds.new_board(design.threads))
     try:
         helper = partial(rounds.helper(), design.board)
-        threads.pool().start([partial(helper, share) for share in range(1, design.threads)])
+        sharing.pool().start([partial(helper, share) for share in range(1, design.threads)])
         return _advance(ops, program, design, constants, state)
     finally:
         rounds.close(design.board)

@@ -73,13 +73,33 @@ def pack_columns(
 
 
 @inlined
+def _pack_places(
+    places: Any, start: int, count: int, scale: Array, shift: Array, tile: Array, pitch: int
+) -> None:
+    """As `pack_columns`, from `Columns.places`."""
+    whole = count - count % simd.DOUBLES
+    for column in range(len(places)):
+        size, kind, to = places[column, 1], places[column, 2], column * pitch
+        address, frame = places[column, 0] + start * size, _frame_of(scale, shift, column)
+        for row in range(0, whole, simd.DOUBLES):
+            _put(tile, to + row, simd.read_register(address + row * size, kind), frame)
+        for row in range(whole, count):
+            tile[to + row] = (
+                simd.read_one(address + row * size, kind) * scale[column] - shift[column]
+            )
+
+
+@inlined
 def pack(
     data: Any, start: int, count: int, scale: Array, shift: Array, tile: Array, pitch: int
 ) -> int:
     """Fill `tile` with rows of `sqrt(W) Z`, then zeros to a whole register; return how many."""
-    x, y, weights, low = data
+    x, y, weights, low, places = data
     features, columns = x.shape[1], 1 + len(scale)
-    pack_columns(x, start, count, scale, shift, tile[pitch:], pitch)
+    if len(places):
+        _pack_places(places, start, count, scale, shift, tile[pitch:], pitch)
+    else:
+        pack_columns(x, start, count, scale, shift, tile[pitch:], pitch)
     targets = tile[(1 + features) * pitch :]
     pack_columns(y, start, count, scale[features:], shift[features:], targets, pitch)
     if len(low):
@@ -103,6 +123,19 @@ def pack(
         for column in range(columns):
             tile[column * pitch + row] = 0.0
     return padded
+
+
+@inlined
+def read_weights(weights: Array, start: int, count: int, out: Array) -> None:
+    """Rows past `count` get none."""
+    for row in range(len(out)):
+        out[row] = 0.0 if row >= count else weights[start + row] if len(weights) else 1.0
+
+
+@callable_from_numba
+def without_weights(data: Any) -> Any:
+    """And without the low parts."""
+    return data[0], data[1], data[2][:0], data[3][:0], data[4]
 
 
 @inlined

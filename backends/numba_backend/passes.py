@@ -12,7 +12,15 @@ from numba.extending import overload
 from linbench.backends.data import Array, Pair
 from linbench.backends.numba_backend import simd, unrolled
 from linbench.backends.numba_backend.compiling import INLINED, inlined
-from linbench.backends.numba_backend.packing import aligned_zeros, pack, pack_columns, rows_of_part
+from linbench.backends.numba_backend.fetching import fetch
+from linbench.backends.numba_backend.packing import (
+    aligned_zeros,
+    pack,
+    pack_columns,
+    read_weights,
+    rows_of_part,
+    without_weights,
+)
 from linbench.backends.numerics import double_double
 
 for _function in double_double.two_sum, double_double.add, double_double.multiply:
@@ -53,8 +61,8 @@ def margin_parts(
 
 
 def product_parts(
-    data: Any, scale: Array, shift: Array, vector: Array, height: int, sums: Array, first: int,
-    last: int,
+    data: Any, scale: Array, shift: Array, vector: Array, height: int, bursts: Any, sums: Array,
+    first: int, last: int,
 ) -> None:  # fmt: skip
     """Each part's `Z' W Z vector[0]` in float64, into `sums[part, 0]`."""
     columns, pitch, width = len(scale) + 1, height + 8, simd.DOUBLES
@@ -67,12 +75,14 @@ def product_parts(
             for row in range(pack(data, start, count, scale, shift, tile, pitch), height):
                 for column in range(columns):
                     tile[column * pitch + row] = 0.0
+            fetched = 0
             for row in range(0, count, 4 * width):
                 residual = zero, zero, zero, zero
                 for column in range(columns):
                     z = unrolled.load(tile, column * pitch + row, width)
                     residual = unrolled.add_scaled(residual, simd.splat(tile, vector[0, column]), z)
                 for column in range(columns):
+                    fetched = fetch(bursts, start, fetched, 1)
                     gained = unrolled.products(
                         unrolled.load(tile, column * pitch + row, width), residual
                     )
@@ -111,18 +121,18 @@ def _exact_rows(
 
 
 def exact_product_parts(
-    data: Any, scale: Array, shift: Array, vector: Array, height: int, sums: Array, first: int,
-    last: int,
+    data: Any, scale: Array, shift: Array, vector: Array, height: int, bursts: Any, sums: Array,
+    first: int, last: int,
 ) -> None:  # fmt: skip
     """Each part's `Z' W Z vector` as a pair, into `sums[part]`."""
-    x, y, weights, low = data
+    weights, low = data[2], data[3]
     columns, pitch, width = len(scale) + 1, height + 8, simd.lanes(scale)
     tile, lows = aligned_zeros(columns * pitch, scale), aligned_zeros(columns * pitch, scale)
     shifts, unshifted = np.zeros(columns), np.zeros(columns)
     for column in range(1, columns):
         shifts[column] = shift[column - 1]
     # The shift, the low parts and the weights are applied later, with nothing rounded away.
-    bare, row_weights = (x, y, weights[:0], low[:0]), np.zeros(pitch)
+    bare, row_weights = without_weights(data), np.zeros(pitch)
     for part in range(first, last):
         lane_sums = aligned_zeros(2 * columns * width, scale)
         top, bottom = rows_of_part(data, part, len(sums))
@@ -131,11 +141,10 @@ def exact_product_parts(
             rows = pack(bare, start, count, scale, unshifted, tile, pitch)
             if len(low):
                 pack_columns(low, start, count, scale, unshifted, lows[pitch:], pitch)
-            for row in range(rows):
-                row_weights[row] = (
-                    weights[start + row] if len(weights) and row < count else tile[row]
-                )
+            read_weights(weights, start, count, row_weights)
+            fetched = 0
             for row in range(0, rows, width):
+                fetched = fetch(bursts, start, fetched, columns * width // 32 + 1)
                 weight = simd.load(row_weights, row)
                 _exact_rows(tile, lows, row, pitch, shifts, vector, weight, lane_sums)
         for column in range(columns):

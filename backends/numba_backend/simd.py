@@ -10,9 +10,11 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import binding, ir
-from numba import config, types
+from numba import config, from_dtype, types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from linbench.backends.columns import KINDS
 
 
 def _register_bytes() -> int:
@@ -130,6 +132,40 @@ def load_quad(_: Any, array: Any, position: Any) -> Typed:
     return _loader(array, Vector(types.float64, 4))
 
 
+def _read(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Numbers of one of `columns.KINDS` at an address, as float64."""
+    (address, kind), result = arguments, context.get_value_type(signature.return_type)
+    end, found = builder.append_basic_block(), []
+    switch = builder.switch(kind, end)
+    for code, dtype in enumerate(KINDS):
+        stored = context.get_value_type(from_dtype(dtype))
+        if isinstance(result, ir.VectorType):
+            stored = ir.VectorType(stored, result.count)
+        block = builder.append_basic_block()
+        switch.add_case(code, block)
+        builder.position_at_end(block)
+        value = builder.load(builder.inttoptr(address, stored.as_pointer()), align=1)
+        convert = {"f": builder.fpext, "i": builder.sitofp, "u": builder.uitofp}[dtype.kind]
+        found.append((convert(value, result), block))
+        builder.branch(end)
+    switch.default = found[0][1]
+    builder.position_at_end(end)
+    merged = builder.phi(result)
+    for value, block in found:
+        merged.add_incoming(value, block)
+    return merged
+
+
+@intrinsic
+def read_register(_: Any, address: Any, kind: Any) -> Typed:
+    return _register(types.float64)(types.intp, types.intp), _read
+
+
+@intrinsic
+def read_one(_: Any, address: Any, kind: Any) -> Typed:
+    return types.float64(types.intp, types.intp), _read
+
+
 def _two_columns(array: Any, vector: Vector) -> Typed:
     result, size, half = types.UniTuple(vector, 2), vector.size, 64 // vector.dtype.bitwidth
     # With each 128 bits' first rows in one register and its last in the other, no shuffle crosses.
@@ -210,6 +246,12 @@ def _multiply_add(operation: str, vector: Vector, negate: bool) -> Typed:
 def fma(_: Any, a: Any, b: Any, c: Any) -> Typed:
     """`a * b + c`, fused where the processor can."""
     return _multiply_add("fmuladd", a, negate=False)
+
+
+@intrinsic
+def fused(_: Any, a: Any, b: Any, c: Any) -> Typed:
+    """`a * b + c` with one rounding, on any processor."""
+    return _multiply_add("fma", a, negate=False)
 
 
 @intrinsic

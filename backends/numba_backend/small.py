@@ -81,7 +81,8 @@ def small_fit(
     scale, shift = host.frame_of(x[::step], y[::step])
     grams = np.zeros((parts, width + gram.STEP - 1, width))
     gram.gram_parts(data, scale, shift, scale, height, no_bursts, grams, 0, parts)
-    sums = gram.gather_gram(grams, columns)
+    gram.gather_gram(grams, columns)
+    sums = grams[0, :columns, :columns]
     weight, (offset, variance, covariance) = sums[0, 0], moments.centre(sums)
     in_range, centred = moments.well_framed(shift, offset, variance)
     ridge, norms, rank, matrix = factors.standardise(covariance, variance, scale, l2, features)
@@ -110,7 +111,9 @@ def small_fit(
         vector, product = np.zeros((2, columns)), np.zeros((1, 2, columns))
         _copy(high, vector[0])
         _copy(low, vector[1])
-        passes.exact_product_parts(data, scale, shift, vector, min(height, 64), product, 0, 1)
+        passes.exact_product_parts(
+            data, scale, shift, vector, min(height, 64), no_bursts, product, 0, 1
+        )
         mean_error, gradient = refinement.standardised_slope(
             product[0, 0], weight, True, high, ridge, norms, offset, variance
         )

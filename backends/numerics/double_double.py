@@ -60,6 +60,16 @@ def add_up(terms: Iterable[Pair]) -> Pair:
     return two_sum(*total)
 
 
+def add_rows(high: np.ndarray, low: np.ndarray) -> Pair:
+    """As `add_up` of the rows, but half of them at a time."""
+    while (half := len(high) // 2) > 0:
+        pairs = add((high[:half], low[:half]), (high[half : 2 * half], low[half : 2 * half]))
+        high, low = (
+            np.concatenate([a, b[2 * half :]]) for a, b in zip(pairs, (high, low), strict=True)
+        )
+    return two_sum(high[0], low[0])
+
+
 def as_pair(values: np.ndarray) -> Pair:
     """An array of decimals."""
     high = values.astype(np.float64)

@@ -1,6 +1,6 @@
 """Means and covariances: one checked pass to get them, and merging those of several parts."""
 
-from typing import TYPE_CHECKING, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -13,6 +13,10 @@ if TYPE_CHECKING:
 # A framed column with a smaller mean square may have lost digits to underflow.
 _FAINTEST = 1e-12
 _RECENTRINGS = 3
+# From this many columns numpy beats compiled code, since it asks for huge pages.
+LARGE_MATRIX = 700
+# Rows of a matrix whose temporary stays in cache.
+_BAND = 64
 
 
 class Moments(NamedTuple):
@@ -66,7 +70,10 @@ def _without_rounding_dust(moments: Moments) -> Moments:
 def centre(gram: Array) -> tuple[Array, Array, Array]:
     """Offset, variance and covariance from `Z' W Z`."""
     offset = gram[0, 1:] / gram[0, 0]
-    covariance = gram[1:, 1:] / gram[0, 0] - offset.reshape(-1, 1) * offset
+    covariance = gram[1:, 1:] / gram[0, 0]
+    for top in range(0, len(offset), _BAND):
+        band = covariance[top : top + _BAND]
+        band -= offset[top : top + _BAND].reshape(-1, 1) * offset
     return offset, np.diag(covariance).copy(), covariance
 
 
@@ -82,7 +89,8 @@ def _one_pass(backend: "Backend", data: Data, frame: Frame, single: bool, brief:
         gram = backend.gram(data, frame, single)
         # Refinement corrects the other float32 sums, but this one weighs the ridge in its gradient.
         weight = float(data.weights.sum()) if single and data.weights is not None else gram[0, 0]
-        return Moments(len(data.x), weight, frame, *backend.compile(centre)(gram))
+        centred = centre if len(gram) > LARGE_MATRIX else backend.compile(centre)
+        return Moments(len(data.x), weight, frame, *centred(gram))
     margins = backend.margins(data, frame)
     means = margins[:, 1:] / margins[0, 0]
     offset, products = means[0], means[2:]
@@ -98,6 +106,15 @@ def refuse_non_finite(x: Array, y: Array) -> NoReturn:
     raise InputError(f"{name} has {kind} at {place} (counting from 0); drop or fill that row")
 
 
+def _only_zeros_are_faint(backend: "Backend", data: Data, moments: Moments, check: Any) -> bool:
+    """A level that never occurs is common, and spares a survey of every column."""
+    (_, shift), features = moments.frame, data.x.shape[1]
+    empty = (shift == 0) & (moments.offset == 0) & (moments.variance == 0)
+    if not check(shift + empty, moments.offset, moments.variance)[0] or empty[features:].any():
+        return False
+    return backend.are_zero(data, np.flatnonzero(empty))
+
+
 def measure(backend: "Backend", data: Data, single: bool, brief: bool) -> Moments:
     """The moments of `data`, in one pass unless the guessed frame proves poor.
 
@@ -108,7 +125,7 @@ def measure(backend: "Backend", data: Data, single: bool, brief: bool) -> Moment
     in_range, centred = check(moments.frame.shift, moments.offset, moments.variance)
     if in_range and centred:
         return moments
-    if not in_range:
+    if not (in_range or _only_zeros_are_faint(backend, data, moments, check)):
         magnitudes = backend.magnitudes(data)
         if not np.isfinite(magnitudes).all():
             refuse_non_finite(backend.to_host(data.x), backend.to_host(data.y))

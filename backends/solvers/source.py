@@ -7,13 +7,16 @@ import numpy as np
 
 from linbench.backends.base import Backend
 from linbench.backends.data import Array, Data, Frame, Layout, Native, Pair
-from linbench.backends.solvers.moments import Moments, measure
+from linbench.backends.solvers.moments import LARGE_MATRIX, Moments, measure
 
 if TYPE_CHECKING:
     from linbench.backends.solvers.direct.least_squares import Solution
 
 # With no more features than this, their covariance costs no more than reading them.
 _CHEAP_FEATURES = 16
+# Beyond this, refining a float32 factor costs more than it saved, or fails.
+_MOST_SINGLE_INVERSE = 2e4
+_NEIGHBOURS = 24
 
 
 class Source(ABC):
@@ -53,6 +56,10 @@ class Source(ABC):
         """As `Backend.solve_at_once`."""
         return None
 
+    def on_host(self) -> Data | None:
+        """The rows as numpy arrays, if they lie in one piece and have no low parts."""
+        return None
+
     @abstractmethod
     def design(self, layout: Layout) -> Native: ...
 
@@ -68,8 +75,24 @@ class Rows(Source):
         self._moments: dict[tuple[bool, bool], Moments] = {}
 
     def prefers_single(self) -> bool:
-        worthwhile = self.rows >= max(4096, 4 * self.features) * self.targets
-        return worthwhile and self.features >= self.backend.single_gram_from * self.targets
+        rows, features = self.rows, self.features
+        if features < self.backend.single_gram_from * self.targets:
+            return False
+        if rows >= max(4096, 4 * features) * self.targets:
+            return True
+        if not LARGE_MATRIX * self.targets < features < rows:
+            return False
+        # The norm of the inverse for independent columns, by the inverse Wishart's variances.
+        squareness = features * rows / (rows - features) ** 1.5
+        return squareness * self._local_inverse_norm() < _MOST_SINGLE_INVERSE
+
+    def _local_inverse_norm(self) -> float:
+        """How much correlation adds to that norm, judged by a few neighbouring columns."""
+        sample = self.backend.to_host(self.data.x[:: self.rows // 512])[:, -_NEIGHBOURS:]
+        correlation = np.corrcoef(sample[:, sample.std(axis=0) > 0], rowvar=False)
+        if correlation.ndim < 2 or not np.isfinite(correlation).all():
+            return np.inf
+        return 1 / np.linalg.eigvalsh(correlation).min(initial=1.0).clip(1e-9)
 
     def moments(self, single: bool = False, complete: bool | None = None) -> Moments:
         if complete is None or (not complete and self.features <= _CHEAP_FEATURES):
@@ -101,6 +124,11 @@ class Rows(Source):
 
     def solve_at_once(self, l2: float, goal: float) -> "Solution | None":
         return self.backend.solve_at_once(self.data, l2, goal)
+
+    def on_host(self) -> Data | None:
+        if self.data.low is not None:
+            return None
+        return Data(*(part if part is None else self.backend.to_host(part) for part in self.data))
 
     def design(self, layout: Layout) -> Native:
         return self.backend.design(self.data, layout)

@@ -13,10 +13,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import linbench
-from linbench.backends import array_backend, registry
+from linbench.backends import array_backend, registry, sharing
 from linbench.backends.data import Data
 from linbench.backends.numba_backend import backend as numba_backend
-from linbench.backends.numba_backend import threads
 
 PRELUDE = """
 import os, signal, sys, threading, time, warnings, linbench
@@ -160,7 +159,7 @@ def test_after_ctrl_c_no_thread_begins_more_of_a_pass(count):
         time.sleep(0.01)
 
     with pytest.raises(KeyboardInterrupt):
-        threads.share(task, 1000, count, least_calls=1000)
+        sharing.share(task, 1000, count, least_calls=1000)
     so_far = sum(begun)
     time.sleep(0.2)
     assert sum(begun) < min(so_far + count, 1000)

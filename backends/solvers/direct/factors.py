@@ -1,6 +1,6 @@
-"""Factorisations of the normal equations, from the cheapest to the most careful."""
+"""Factorisations of the normal equations."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -11,7 +11,6 @@ from linbench.backends import thread_limit
 from linbench.backends.data import Array
 from linbench.backends.solvers.moments import Moments
 from linbench.backends.solvers.source import Source
-from linbench.backends.solvers.units import for_model
 
 DOUBLE, SINGLE = 2.0**-53, 2.0**-24
 # A standardised column this close to the span of others is their rounded combination.
@@ -27,6 +26,7 @@ class Dependence(NamedTuple):
     dependent: np.ndarray
     mix: Array
     root: Array  # its Gram matrix is that of all the standardised columns
+    rough: bool = False  # whether `mix` needs refining
 
     def involved(self) -> np.ndarray:
         """The columns on either side, in order. Constant ones are on neither."""
@@ -67,17 +67,30 @@ def standardise(
     norms += norms == 0
     shown = features if covariance.shape[0] == covariance.shape[1] else 0
     inverse = 1 / norms[:shown]
-    matrix = covariance[:shown, :shown] * inverse * inverse.reshape(shown, 1)
+    matrix = covariance[:shown, :shown] * inverse
+    matrix *= inverse.reshape(shown, 1)
     np.fill_diagonal(matrix, 1.0)
     return ridge, norms, varying, matrix
 
 
-def cholesky(matrix: Array) -> tuple[Array, float]:
+def cholesky(matrix: Array, single: bool = False) -> tuple[Array, float]:
     """The upper factor, overwriting `matrix`, and the estimated 1-norm of the inverse."""
     with thread_limit.for_lapack(len(matrix)):
-        upper, failed = lapack.dpotrf(matrix.T, overwrite_a=True, clean=False)
-    reciprocal = 0.0 if failed else lapack.dpocon(upper, 1.0)[0]
-    return upper, 1 / reciprocal if reciprocal > 0 else np.inf
+        factorise = lapack.spotrf if single else lapack.dpotrf
+        upper, failed = factorise(matrix.T, overwrite_a=True, clean=False)
+    if single:
+        matrix.T[...], upper = upper, matrix.T
+    return upper, np.inf if failed else inverse_norm_of(upper)
+
+
+def inverse_norm_of(upper: Array) -> float:
+    reciprocal = lapack.dpocon(upper, 1.0)[0]
+    return 1 / reciprocal if reciprocal > 0 else np.inf
+
+
+def refines_quickly(roundoff: float, inverse_norm: float) -> bool:
+    """Passes cost less than a float32 Gram matrix saves, so more of them are allowed there."""
+    return roundoff * inverse_norm < SLOWEST_CONTRACTION * (30 if roundoff > DOUBLE else 1)
 
 
 def _solve_with(upper: Array, right: Array) -> Array:
@@ -86,25 +99,30 @@ def _solve_with(upper: Array, right: Array) -> Array:
     return blas.dtrsv(upper, blas.dtrsv(upper, right, trans=1))
 
 
+def on_basic_columns(upper: Array, basic: np.ndarray | None = None) -> Callable[[Array], Array]:
+    """Solves with the factor of the columns `basic`, by default all. The others get zero."""
+
+    def solve(right: Array) -> Array:
+        result = np.zeros_like(right)
+        result[basic] = _solve_with(upper, right[basic])
+        return result
+
+    return partial(_solve_with, upper) if basic is None else solve
+
+
 def centred_triangle(source: Source, moments: Moments, intercept: bool) -> Array:
     """A matrix R for which R'R is the features' covariance, accurate where that is not."""
     triangle = source.triangle(moments.frame)[int(intercept) :, 1 : source.features + 1]
     return triangle * (moments.variance[: source.features] > 0) / np.sqrt(moments.weight)
 
 
-def _pivoted(root: Array, moments: Moments, ridge: Array, norms: Array) -> Factor:
+def pivoted(root: Array, moments: Moments, ridge: Array, norms: Array) -> Factor:
     """From `root`, whose Gram matrix is the normal matrix, by QR with column pivoting."""
     upper, order = qr(root, mode="r", pivoting=True, check_finite=False)
     rank = int(np.count_nonzero(np.abs(np.diag(upper)) > RANK_THRESHOLD))
     basic, leading = order[:rank], np.asfortranarray(upper[:rank, :rank])
-
-    def solve(right: Array) -> Array:
-        result = np.zeros_like(right)
-        if rank:
-            result[basic] = _solve_with(leading, right[basic])
-        return result
-
-    inverse_norm = 1 / lapack.dpocon(leading, 1.0)[0] if rank else 1.0
+    solve = on_basic_columns(leading, basic) if rank else np.zeros_like
+    inverse_norm = inverse_norm_of(leading) if rank else 1.0
     dependence = None
     if 0 < rank < len(order):
         mix = solve_triangular(leading, upper[:rank, rank:], check_finite=False)
@@ -117,7 +135,7 @@ def _pivoted(root: Array, moments: Moments, ridge: Array, norms: Array) -> Facto
     )
 
 
-def _wide_ridge(root: Array, moments: Moments, ridge: Array, norms: Array) -> Factor:
+def wide_ridge(root: Array, moments: Moments, ridge: Array, norms: Array) -> Factor:
     """The Woodbury identity, whose cost is linear in the number of features."""
     penalty_root = np.sqrt(ridge) / norms
     _, singular, right_vectors = np.linalg.svd(root / penalty_root, full_matrices=False)
@@ -128,27 +146,3 @@ def _wide_ridge(root: Array, moments: Moments, ridge: Array, norms: Array) -> Fa
         return (scaled - (taken * (right_vectors @ scaled)) @ right_vectors) / penalty_root
 
     return Factor(moments, ridge, norms, solve, 1 + singular[0] ** 2, DOUBLE, len(norms))
-
-
-def factors(source: Source, intercept: bool, l2: float, single: bool) -> Iterator[Factor]:
-    """Each factorisation whose condition estimate allows it. The last one always works."""
-    for roundoff in (SINGLE, DOUBLE) if single else (DOUBLE,):
-        moments = for_model(source.moments(roundoff == SINGLE), intercept, l2)
-        ridge, norms, varying, matrix = source.backend.compile(standardise)(
-            moments.covariance, moments.variance, moments.frame.scale, l2, source.features
-        )
-        if moments.complete:
-            # Each element errs in proportion to its size, so correlated columns' errors add up.
-            squares = np.einsum("ij,ij", matrix, matrix) / len(matrix) if roundoff == SINGLE else 1
-            upper, inverse_norm = cholesky(matrix)
-            if roundoff * inverse_norm < SLOWEST_CONTRACTION * (30 if roundoff == SINGLE else 1):
-                solve, error = partial(_solve_with, upper), roundoff * float(squares) ** 0.5
-                yield Factor(
-                    moments, ridge, norms, solve, inverse_norm, error, varying, upper=upper
-                )
-    root = centred_triangle(source, moments, intercept) / norms
-    if l2:
-        if not moments.complete and len(root) and (ridge / norms**2).min() > 1e-10:
-            yield _wide_ridge(root, moments, ridge, norms)
-        root = np.vstack([root, np.diag(np.sqrt(ridge) / norms)])
-    yield _pivoted(root if len(root) else np.zeros((1, len(norms))), moments, ridge, norms)

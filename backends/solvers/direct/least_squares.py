@@ -8,9 +8,10 @@ import numpy as np
 
 from linbench.backends.data import Array
 from linbench.backends.solvers import units
-from linbench.backends.solvers.direct.factors import DOUBLE, Dependence, Factor, factors
+from linbench.backends.solvers.direct import ladder, wide
+from linbench.backends.solvers.direct.factors import DOUBLE, Dependence, Factor
 from linbench.backends.solvers.direct.minimum_norm import Shortener
-from linbench.backends.solvers.direct.refinement import SAFETY, refine
+from linbench.backends.solvers.direct.refinement import SAFETY, Refined, refine
 from linbench.backends.solvers.moments import Moments
 from linbench.backends.solvers.settings import Settings
 from linbench.backends.solvers.source import Source
@@ -58,7 +59,12 @@ def solve(source: Source, settings: Settings, leeway: Leeway | None = None) -> l
     if usual and (solution := source.solve_at_once(settings.l2, goal)):
         return [solution]
     single = dtype == "float32" or source.prefers_single()
-    for factor in factors(source, intercept, settings.l2, single):
+    if source.features > source.rows and not settings.l2 and leeway is None:
+        moments = units.for_model(source.moments(), intercept, 0.0)
+        rows = wide.row_space(source, moments, intercept)
+        if rows and (least := wide.least_slopes(rows)):
+            return _solutions(source, moments, *least)
+    for factor in ladder.climb(source, intercept, settings.l2, single):
         found = []
         for target in range(source.targets):
             judge = partial(_framed_leeway, leeway, factor, target) if leeway else None
@@ -68,11 +74,18 @@ def solve(source: Source, settings: Settings, leeway: Leeway | None = None) -> l
     if factor.dependence is not None:
         shortener = Shortener(source, factor, factor.dependence, intercept)
         found = [shortener.shorten(one, target) for target, one in enumerate(found)]
-    to_user, frame, solutions = source.backend.compile(units.to_user), factor.moments.frame, []
+    return _solutions(source, factor.moments, factor.rank, found, factor.dependence)
+
+
+def _solutions(
+    source: Source, moments: Moments, rank: int, found: list[Refined],
+    dependence: Dependence | None = None,
+) -> list[Solution]:  # fmt: skip
+    to_user, frame, solutions = source.backend.compile(units.to_user), moments.frame, []
     for target, (constant, high, low, _) in enumerate(found):
-        theta = units.require_finite(to_user(frame.scale, constant, high[1 : features + 1], target))
+        theta = to_user(frame.scale, constant, high[1 : source.features + 1], target)
         model = FramedModel(frame, high, low, target)
-        solutions.append(Solution(theta, factor.rank, factor.moments, model, factor.dependence))
+        solutions.append(Solution(units.require_finite(theta), rank, moments, model, dependence))
     return solutions
 
 

@@ -13,8 +13,10 @@ from linbench.backends.solvers.source import Source
 # Columns whose sizes, or whose means and spreads, differ by more than this many bits magnify the
 # rounding in their dependence. It is then refined, at a few passes for each dependent column.
 _MILD_BITS = 10
-_MOST_REFINED = 32
+MOST_REFINED = 32
+_ROUGH_GOAL = 5e-12
 _ROUNDS = 3
+_DAMPING = 1e-3
 # Sizes further apart than this would underflow below. They are drawn together, which changes
 # only slopes that are too small to count.
 _WIDEST_BITS, _NEGLIGIBLE = 900, 2.0**-100
@@ -40,6 +42,12 @@ def _least_norm(slopes: Array, mix: Array, sizes: Array) -> Array:
     for _ in range(_ROUNDS):
         unmet = (wanted - least @ constraints)[order]
         least[rows] += basis @ solve_triangular(upper, unmet, "T", check_finite=False)
+    if mix.shape[1] <= MOST_REFINED:
+        # Unequal sizes also leave the slopes a little off square to the moves that change nothing.
+        moves = np.vstack([-mix, np.eye(mix.shape[1])]) / sizes[:, None]
+        moves /= np.abs(moves).max(axis=0)
+        damped = moves.T @ moves + _DAMPING * np.eye(mix.shape[1])
+        least -= moves @ np.linalg.solve(damped, least @ moves)
     return least * sizes
 
 
@@ -65,12 +73,14 @@ class Shortener:
         if not self.squeezed:  # exp2 of a large power is not accurate enough
             self.sizes = np.ldexp(norms, powers.min() - powers)
         far = (np.abs(shift[self.columns]) > norms * 2**_MILD_BITS).any()
-        if (far or spread > _MILD_BITS) and len(self.dependent) <= _MOST_REFINED:
-            exact = [refine(source, factor, column, centring, 0.0) for column in self.dependent]
+        magnified = far or spread > _MILD_BITS
+        if (magnified or ties.rough) and len(self.dependent) <= MOST_REFINED:
+            goal = 0.0 if magnified else _ROUGH_GOAL
+            exact = [refine(source, factor, column, centring, goal) for column in self.dependent]
             mix = np.array([one.high[1 + self.basic] for one in exact]).T
             mix *= self.norms[self.basic, None] / self.norms[self.dependent]
             self.mix = np.where(self.mix == 0, 0.0, mix)
-            self.constants = np.array([one.intercept for one in exact])
+            self.constants = np.array([one.intercept for one in exact]) if magnified else None
 
     def _predicts_alike(self, high: Array, least: Array, target: int) -> bool:
         """High powers are only nearly dependent, and huge slopes magnify what sets them apart."""

@@ -86,14 +86,15 @@ def allowed_error(goal: float, size: float, spread: float) -> float:
     return max(goal * size, DOUBLE**2 * spread)
 
 
-def _plain_floor(factor: Factor, size: float, residual: float) -> float:
-    """The error that a float64 pass would leave, for a model of this size and residual.
+def _plain_floors(factor: Factor, size: float, residual: float) -> tuple[float, float]:
+    """Bounds on the error that a float64 pass leaves: for any residual, and for this one.
 
     Rounding in the residuals meets the condition number, and that in their sums its square
     (Wedin, 1973). The latter is averaged over rows and columns.
     """
-    squared = SAFETY * factor.inverse_norm / max(4.0, len(factor.norms) ** 0.5)
-    return DOUBLE * min(squared * size, squared * residual + factor.inverse_norm**0.5 * size)
+    squared = DOUBLE * SAFETY * factor.inverse_norm / max(4.0, len(factor.norms) ** 0.5)
+    sharper = squared * residual + DOUBLE * factor.inverse_norm**0.5 * size
+    return squared * size, min(squared * size, sharper)
 
 
 def refine(
@@ -124,7 +125,7 @@ def refine(
         gradient = -moments.covariance[: source.features, column - len(offset)] / norms
     contraction = min(1.0, SAFETY * factor.roundoff * factor.inverse_norm)
     # The passes' rounding, as a share of float64's. It only ever falls.
-    rounding, last_energy, stalls = 1.0, np.inf, 0
+    rounding, last_energy, last_stride, stalls = 1.0, np.inf, np.inf, 0
     for passes in range(_MOST_PASSES):
         step = factor.solve(gradient)
         high, low = fast(apply_correction)(high, low, step, mean_error, norms, offset)
@@ -136,18 +137,22 @@ def refine(
         if passes == 0:
             doubt = SAFETY * factor.roundoff * (norm + spread) ** 2
             residual = (max(spread * spread - energy, 0.0) + doubt) ** 0.5
-        floor = _plain_floor(factor, norm + spread, residual)
+        floor, plain_floor = _plain_floors(factor, norm + spread, residual)
         if passes == 0:
             bias = source.backend.gram_bias
             error = first_error(contraction, bias, source.features, norm, spread)
         else:
-            error = contraction * stride + rounding * floor
+            if factor.roundoff > DOUBLE and stride > contraction * last_stride:
+                contraction = min(1.0, stride / last_stride)  # worse than was estimated
+            error = contraction * stride + (plain_floor if rounding == 1 else rounding * floor)
         if error <= allowed:
             return Refined(intercept, high, low, True)
         stalls += rounding == 0 and energy > last_energy / 4
         if stalls == 2:
             break
-        tolerable = min(rounding, allowed / 2 / floor) if floor and passes < 6 else 0.0
-        last_energy, (mean_error, gradient, rounding) = energy, slope_at(high, low, tolerable)
+        tolerable = 1.0 if plain_floor <= allowed / 2 else allowed / 2 / floor
+        tolerable = min(tolerable, rounding) if passes < 6 else 0.0
+        last_energy, last_stride = energy, max(stride, DOUBLE * allowed)
+        mean_error, gradient, rounding = slope_at(high, low, tolerable)
     # Stalling at the limit of double-double arithmetic is as good as it gets.
     return Refined(intercept, high, low, error <= DOUBLE * smallest)

@@ -39,6 +39,10 @@ def _is_plain(values: Any, dimensions: tuple[int, ...]) -> bool:
     )
 
 
+def _values(y: Any) -> Any:
+    return y.to_numpy() if hasattr(y, "iloc") else y
+
+
 @lru_cache(maxsize=256, typed=True)
 def _options(seed: int, *values: Any) -> Options:
     return Options(seed=seed, **dict(zip(_OPTION_OF.values(), values, strict=True)))
@@ -114,6 +118,9 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
         options = self._checked_options()
         if (_is_plain(X, (2,)) and _is_plain(y, (1, 2))) or self._stays_in_place(X):
             self.__dict__.pop("feature_names_in_", None)
+        elif inputs.is_numeric_frame(X) and _is_plain(plain_y := _values(y), (1, 2)):
+            validate_data(self, X, skip_check_array=True)
+            X, y = inputs.as_columns(X) or inputs.matrix("X", X), plain_y
         else:
             checks = _CHECKS, _CHECKS | {"ensure_2d": False}
             # scikit-learn would read the numbers under a mask as data.

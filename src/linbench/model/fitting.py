@@ -151,7 +151,7 @@ def fit_each(X: Any, y: Any, sample_weight: Any, options: Options, several: bool
     """A fit for each column of `y`, if `several` are allowed. `direct` shares its passes."""
     began = time.perf_counter()
     with sources.cluster_for(X, options):
-        backend, rows, solver = sources.gather(X, y, sample_weight, options)
+        backend, rows, solver = sources.gather(X, y, sample_weight, options, keep_columns=True)
         source, basis = sources.expanded(backend, rows, options, solver)
         if not several:
             inputs.require_one_target(source.targets)

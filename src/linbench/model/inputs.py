@@ -5,11 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from linbench.backends.columns import Columns, in_place
 from linbench.backends.data import Array, Data, Native, power_of_two_scale
 from linbench.backends.solvers.moments import refuse_non_finite
 from linbench.errors import InputError
 
 _KEPT = (np.dtype(np.float64), np.dtype(np.float32))
+# pandas takes as long to hand over a column as to copy this many rows of it.
+_LONG_COLUMN = 10_000
 
 
 def on_gpu(values: Any) -> bool:
@@ -27,6 +30,9 @@ def _from_library(name: str, values: Any) -> Any:
     if "numpy.ma" in sys.modules and np.ma.is_masked(values):
         return values.astype(np.result_type(values.dtype, np.float64)).filled(np.nan)
     if hasattr(values, "iloc"):  # pandas
+        if is_numeric_frame(values):
+            # Left to itself, pandas makes objects of numbers beside booleans.
+            return values.to_numpy(np.float32 if {*values.dtypes} == {_KEPT[1]} else np.float64)
         kinds = values.dtypes.items() if values.ndim == 2 else [(values.name, values.dtype)]
         for column, dtype in kinds:
             if dtype.kind not in "biuf" and str(dtype) != "object":
@@ -79,6 +85,24 @@ def matrix(name: str, values: Any, keep_on_gpu: bool = False) -> Native:
     if array.ndim not in (1, 2):
         raise InputError(f"{name} must have one or two dimensions, not {array.ndim}")
     return array[:, None] if array.ndim == 1 else array
+
+
+def is_numeric_frame(X: Any) -> bool:
+    """Whether it is a pandas DataFrame, not empty, whose columns all hold numpy's real numbers."""
+    if "pandas" not in sys.modules or not isinstance(X, sys.modules["pandas"].DataFrame):
+        return False
+    return X.size > 0 and all(isinstance(k, np.dtype) and k.kind in "biuf" for k in set(X.dtypes))
+
+
+def as_columns(X: Any) -> Columns | None:
+    """A DataFrame's columns where they lie, if that is quicker than making one array of them."""
+    if isinstance(X, Columns):
+        return X
+    if not is_numeric_frame(X) or len(X) < _LONG_COLUMN:
+        return None
+    first, last = X.iloc[:, 0].to_numpy(), X.iloc[:, -1].to_numpy()
+    in_one_array = first.base is last.base and set(X.dtypes) <= {*_KEPT}
+    return None if in_one_array else in_place([column.to_numpy() for _, column in X.items()])
 
 
 def column_names(X: Any) -> tuple[str, ...]:
@@ -136,12 +160,16 @@ def require_finite(data: Data) -> None:
         refuse_non_finite(real_array("X", data.x), real_array("y", data.y))
 
 
-def part(X: Any, y: Any, sample_weight: Any = None, keep_on_gpu: bool = False) -> Data:
+def part(
+    X: Any, y: Any, sample_weight: Any = None, keep_on_gpu: bool = False, keep_columns: bool = False
+) -> Data:
     """Some of the rows to fit, perhaps none. The solvers' first pass finds NaN and infinity."""
+    columns = None
     if not (type(X) is type(y) is np.ndarray and sample_weight is None):
         require_unmasked(X=X, y=y, sample_weight=sample_weight)
         require_same_order(X=X, y=y, sample_weight=sample_weight)
-    data = Data(matrix("X", X, keep_on_gpu), matrix("y", y, keep_on_gpu))
+        columns = as_columns(X) if keep_columns else None
+    data = Data(columns or matrix("X", X, keep_on_gpu), matrix("y", y, keep_on_gpu))
     rows, features = data.x.shape
     if rows != len(data.y):
         raise InputError(f"X and y differ in length: X has {rows} rows and y has {len(data.y)}")
@@ -154,13 +182,16 @@ def part(X: Any, y: Any, sample_weight: Any = None, keep_on_gpu: bool = False) -
     if checked.all():
         return data
     # Rows of no weight must not set the scale. Check first, while the rows keep their numbers.
+    data = data._replace(x=matrix("X", data.x, keep_on_gpu))
     require_finite(data)
     return data.take(np.flatnonzero(checked))
 
 
-def table(X: Any, y: Any, sample_weight: Any = None, keep_on_gpu: bool = False) -> Data:
+def table(
+    X: Any, y: Any, sample_weight: Any = None, keep_on_gpu: bool = False, keep_columns: bool = False
+) -> Data:
     """All the rows to fit, with the weights brought to about one."""
-    data = part(X, y, sample_weight, keep_on_gpu)
+    data = part(X, y, sample_weight, keep_on_gpu, keep_columns)
     if data.weights is None:
         if not len(data.x):
             raise InputError("X has no rows")

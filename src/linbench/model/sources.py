@@ -7,6 +7,7 @@ import numpy as np
 
 from linbench.backends import registry
 from linbench.backends.base import Backend
+from linbench.backends.columns import Columns
 from linbench.backends.data import Data
 from linbench.backends.numerics import powers
 from linbench.backends.numerics.powers import Powers
@@ -117,12 +118,16 @@ def expanded(
 
 
 def gather(
-    X: Any, y: Any, sample_weight: Any, options: Options
+    X: Any, y: Any, sample_weight: Any, options: Options, keep_columns: bool = False
 ) -> tuple[Backend, Data | Partitions, str]:
     """The backend, the checked rows, and the solver to run on them."""
     if needs_cluster(X, options):
         backend, solver = choose_for_cluster(options)
         return backend, dask_input.partition(X, y, sample_weight), solver
-    data = inputs.table(X, y, sample_weight, keep_on_gpu=options.device != "cpu")
+    data = inputs.table(X, y, sample_weight, options.device != "cpu", keep_columns)
     backend, solver = choose(data, options)
+    if isinstance(data.x, Columns) and (
+        SOLVERS[solver].reads_rows or options.degree > 1 or not backend.reads_columns
+    ):
+        data = data._replace(x=np.asarray(data.x))
     return backend, data, solver

@@ -100,20 +100,31 @@ def test_every_solver_takes_numpys_steps_on_data_that_threads_share(solver):
 
 @pytest.mark.parametrize("condition", [1, 30, 1e3, 1e6])
 def test_a_float32_gram_matrix_costs_no_digits(condition):
-    X, _ = sample(6000, 60)
+    X, _ = sample(6000, 100)
     X[:, 1] = X[:, 0] + X[:, 1] / condition
     X = np.round(X * 2**30)
-    theta = np.arange(61.0) - 19.5
+    theta = np.arange(101.0) - 19.5
     fit = linbench.fit(X, theta[0] * 2**30 + X @ theta[1:], backend="numba")
-    assert_allclose(fit.theta / np.r_[2**30, np.ones(60)], theta, rtol=1e-11)
+    assert_allclose(fit.theta / np.r_[2**30, np.ones(100)], theta, rtol=1e-11)
 
 
 def test_a_float32_gram_matrix_leaves_the_balance_of_weights_and_ridge_exact():
     options = {"sample_weight": np.full(6000, 0.1), "l2": 1.0}
     ours, right = (
-        linbench.fit(*sample(6000, 60), backend=name, **options) for name in ("numba", "numpy")
+        linbench.fit(*sample(6000, 100), backend=name, **options) for name in ("numba", "numpy")
     )
     assert_allclose(ours.theta, right.theta, rtol=1e-11)
+
+
+@given(st.integers(2, 1000), st.integers(1, 70), st.sampled_from([0.0, 0.3]), st.booleans())
+def test_a_small_fit_in_one_call_equals_the_usual_one(rows, features, l2, weighted):
+    X, y = sample(rows + 2 * features, features)
+    data = Data(X, y[:, None], np.linspace(0.1, 1, len(y)) if weighted else None)
+    at_once = NUMBA.solve_at_once(data, l2, 2e-16)
+    right = linbench.fit(X, y, backend="numpy", l2=l2, sample_weight=data.weights, tol=1e-16)
+    # Each may be a unit in the last place off. A ridge's term rounds for each slope too.
+    floor = (1e-2 + l2 * features) * EPSILON * abs(right.theta).max()
+    assert_allclose(at_once.theta, right.theta, rtol=3 * EPSILON, atol=floor)
 
 
 def test_an_edit_to_shared_code_is_never_served_from_the_disk_cache(tmp_path):

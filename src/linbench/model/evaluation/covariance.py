@@ -15,8 +15,8 @@ from linbench.backends.base import Backend
 from linbench.backends.data import Array, Data
 from linbench.backends.numerics.powers import Powers
 from linbench.backends.solvers.catalog import DIRECT
-from linbench.backends.solvers.direct import least_squares
-from linbench.backends.solvers.direct.factors import DOUBLE, Factor, factors
+from linbench.backends.solvers.direct import ladder, least_squares
+from linbench.backends.solvers.direct.factors import DOUBLE, Factor
 from linbench.backends.solvers.direct.refinement import SAFETY, refine
 from linbench.backends.solvers.units import FramedModel
 from linbench.errors import InputError
@@ -84,7 +84,7 @@ class Regression:
         self.basis = sources.basis_of(source, options, DIRECT.name)
         if options.degree > 1:
             source = sources.hold(backend, rows, self.basis.powers(None if kept.all() else kept))
-        for factor in factors(source, self.intercept, 0.0, False):
+        for factor in ladder.climb(source, self.intercept, 0.0, False):
             if DOUBLE * factor.inverse_norm < _GOAL:
                 break
         _require_full_rank(factor, self.kept, names)

@@ -1,0 +1,116 @@
+"""Dependent columns, found in the Gram matrix and confirmed by one pass in place of a whole QR."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+from linbench.backends import thread_limit
+from linbench.backends.data import Array
+from linbench.backends.solvers.direct.factors import (
+    DOUBLE,
+    RANK_THRESHOLD,
+    Dependence,
+    Factor,
+    inverse_norm_of,
+    on_basic_columns,
+    refines_quickly,
+)
+from linbench.backends.solvers.direct.minimum_norm import MOST_REFINED
+from linbench.backends.solvers.direct.refinement import SAFETY, standardised_slope
+from linbench.backends.solvers.source import Source
+
+# What rounding alone leaves of a combination of length one that should cancel.
+CANCELLED = 64 * DOUBLE
+# Up to this norm of the inverse, a mix from the Gram matrix is as good as one from QR.
+_MILD_INVERSE = 64
+
+
+class Split(NamedTuple):
+    """By a Gram matrix, the vectors `dependent` seem to be the vectors `basic` times `mix`."""
+
+    basic: np.ndarray
+    dependent: np.ndarray
+    upper: Array
+    inverse_norm: float
+    mix: Array
+
+    def probe(self) -> Array:
+        """A combination that cancels if each dependent vector's does, and by no likely chance
+        otherwise."""
+        count = len(self.dependent)
+        amounts = np.random.default_rng(count).uniform(1, 2, count)
+        probe = np.zeros(len(self.basic) + count)
+        probe[self.basic], probe[self.dependent] = -self.mix @ amounts, amounts
+        return probe
+
+
+def split(matrix: Array, roundoff: float) -> Split | None:
+    """By Cholesky with pivoting, which overwrites `matrix`. Its diagonal must be one."""
+    with thread_limit.for_lapack(len(matrix)):
+        upper, order, rank, _ = lapack.dpstrf(matrix.T, roundoff**0.5, overwrite_a=True)
+        if not 0 < rank < len(matrix):
+            return None
+        leading, edge = np.asfortranarray(np.triu(upper[:rank, :rank])), upper[:rank, rank:]
+        mix = solve_triangular(leading, edge, check_finite=False)
+    unexplained = 1 - (edge * edge).sum(axis=0)
+    if (unexplained > SAFETY**2 * roundoff * (1 + np.abs(mix).sum(axis=0)) ** 2).any():
+        return None
+    return Split(order[:rank] - 1, order[rank:] - 1, leading, inverse_norm_of(leading), mix)
+
+
+def _in_whole_numbers(found: Split, sizes: Array, doubt: Array) -> Array | None:
+    """The exact mix, if in the caller's units it is whole, as for indicators, totals and copies."""
+    unit = sizes[found.basic, None] / sizes[found.dependent]
+    mix = np.where(found.mix == 0, 0.0, np.rint(found.mix / unit) * unit)
+    plainly = (found.mix == 0) | (unit > SAFETY**2 * doubt)
+    return mix if plainly.all() and (np.abs(mix - found.mix) <= doubt).all() else None
+
+
+def _distances(source: Source, factor: Factor, probe: Array, centring: bool) -> tuple[float, float]:
+    """The root mean square of the probe's column, and of what the basic columns leave of that."""
+    moments, model = factor.moments, np.zeros(len(factor.moments.offset) + 1)
+    model[1 : len(probe) + 1] = probe / factor.norms
+    model[0] = -model[1:] @ moments.offset
+    product = source.gram_product(moments.frame, (model, 0 * model), False)[0]
+    mean, gradient = standardised_slope(
+        product, moments.weight, centring, model, factor.ridge, factor.norms, moments.offset,
+        moments.variance,
+    )  # fmt: skip
+    square = abs(product @ model) / moments.weight
+    left = abs(square - mean * mean - gradient @ factor.solve(gradient))
+    return square**0.5, left**0.5
+
+
+def confirmed(source: Source, whole: Factor, matrix: Array, centring: bool) -> Factor | None:
+    """The factor of the basic columns, where `whole`, that of all, failed on `matrix`."""
+    moments, norms, roundoff = whole.moments, whole.norms, whole.roundoff
+    found = split(matrix, roundoff)
+    if found is None or not refines_quickly(roundoff, found.inverse_norm):
+        return None
+    basic, dependent, upper, inverse_norm, mix = found
+    # Rounding dust would tie together columns whose units may differ enormously.
+    doubt = SAFETY * roundoff * inverse_norm * np.sqrt(1 + (mix * mix).sum(axis=0))
+    mix[np.abs(mix) <= doubt] = 0.0
+    exact = _in_whole_numbers(found, norms / moments.frame.scale[: len(norms)], doubt)
+    if exact is not None:
+        mix[...] = exact
+    if roundoff > DOUBLE:
+        if exact is None:
+            return None
+        # The shifts are means of the same rows, so they obey the dependence. These must too.
+        offset = moments.offset.copy()
+        offset[dependent] = (offset[basic] / norms[basic]) @ mix * norms[dependent]
+        moments = moments._replace(offset=offset)
+    root = np.empty((len(basic), len(norms)))
+    root[:, basic], root[:, dependent] = upper, upper @ mix
+    rough = exact is None and inverse_norm > _MILD_INVERSE and len(dependent) <= MOST_REFINED
+    factor = whole._replace(
+        moments=moments, solve=on_basic_columns(upper, basic), inverse_norm=inverse_norm,
+        rank=whole.rank - len(dependent), upper=upper, basic=basic,
+        dependence=Dependence(basic, dependent, mix, root, rough),
+    )  # fmt: skip
+    probe = found.probe()
+    as_mixed, at_best = _distances(source, factor, probe, centring)
+    allowed = min(CANCELLED * float(np.linalg.norm(probe)), RANK_THRESHOLD)
+    return factor if (at_best if rough else as_mixed) <= allowed else None
