@@ -165,18 +165,12 @@ class Backend(PlainControl, ABC):
         """The loop's kernels: by default, the backend's own methods."""
         return cast(Ops, self)
 
-    def may_hold(self, condition: Any) -> bool:
-        """False only if the condition is known to be, so that work which needs it can be spared."""
-        return bool(condition)
-
     def column_step(
         self, design: Native, column: Any, step: Any, residual: Native, following: Any, wanted: Any
     ) -> tuple[Native, Any]:
-        if self.may_hold(step != 0):
+        if not self.branches or step != 0:
             residual = self.ops.column_add(design, column, step, residual)
-        if self.may_hold(wanted):
-            return residual, self.ops.column_dot(design, following, residual)
-        return residual, 0.0
+        return residual, self.ops.column_dot(design, following, residual) if wanted else 0.0
 
     def advance(
         self, program: Program, design: Native, constants: Constants, state: State

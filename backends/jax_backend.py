@@ -55,6 +55,7 @@ class JaxBackend(ArrayBackend):
     name = "jax"
     traits = JAX
     xp = jnp
+    branches = False
 
     def __init__(self, device: str = "cpu") -> None:
         super().__init__(device)
@@ -151,9 +152,6 @@ class JaxBackend(ArrayBackend):
 
     def scalar(self, value: Native) -> Any:
         return value
-
-    def may_hold(self, condition: Any) -> bool:
-        return True
 
     def put(self, vector: Native, index: Any, value: Any) -> Native:
         return vector.at[index].set(value)

@@ -16,6 +16,9 @@ Step = Callable[..., "State"]
 class Ops(Protocol):
     """`out` is spare room that a kernel may fill and return. Any may change a vector in place."""
 
+    # Whether work on a vector's single elements, and a branch on them, cost next to nothing.
+    branches: bool
+
     def gradient(self, design: Native, theta: Native, out: Native) -> tuple[Native, Any]:
         """The gradient of half the mean squared error, and that error."""
 
@@ -95,6 +98,7 @@ def sweep(count: int, step: Step, run: "Run", state: "State") -> "State":
 class PlainControl:
     """For a backend whose loop Python runs."""
 
+    branches = True
     put: Any = staticmethod(put)
     clip: Any = staticmethod(clip)
     choose: Any = staticmethod(choose)

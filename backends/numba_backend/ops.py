@@ -19,6 +19,7 @@ from linbench.backends.solvers.iterative.state import Run
 # Long columns are summed in runs, for accuracy in float32 and to keep a run's residual in cache.
 _RUN = 2048
 
+branches = True
 put, clip, choose = inlined(control.put), inlined(control.clip), inlined(control.choose)
 once, repeat, sweep = inlined(control.once), inlined(control.repeat), inlined(control.sweep)
 

@@ -7,6 +7,7 @@ from linbench.backends.numba_backend.compiling import inlined
 
 # The control flow, and the loops over one vector or column, are plain in `numba` too.
 from linbench.backends.numba_backend.ops import (  # noqa: F401
+    branches,
     choose,
     clip,
     column_add,

@@ -65,6 +65,7 @@ class TorchBackend(ArrayBackend):
     name = "torch"
     traits = TORCH
     xp = torch
+    branches = False
 
     def __init__(self, device: str = "cpu") -> None:
         super().__init__(device)
@@ -152,9 +153,6 @@ class TorchBackend(ArrayBackend):
         # A step after the end of a resident run must leave the state as it was.
         add = residual.addcmul if self.resident else residual.addcmul_
         return add(design.x[column], step)
-
-    def may_hold(self, condition: Any) -> bool:
-        return self.resident or bool(condition)
 
     def scalar(self, value: Native) -> Any:
         return value.double() if self.resident else value.item()

@@ -59,7 +59,7 @@ def _column_step(run: Run, column: Any, state: State) -> State:
     new = stepped(run, column, rates.each[column], gradient[column], state.theta)
     change, following, wanted = new - state.theta[column], (column + 1) % size, True
     theta = ops.put(state.theta, column, new)
-    if run.switches.penalised:
+    if run.switches.penalised and ops.branches:
         now, then = drift[size] + rates.steepest * abs(change), drift[following]
         wanted = _may_move(run, following, theta, gradient[following], now - then)
         drift = ops.put(ops.put(drift, following, ops.choose(wanted, now, then)), size, now)

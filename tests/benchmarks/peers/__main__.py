@@ -21,6 +21,8 @@ SECTIONS = {
     "sgd": fits.sgd,
     "epoch": epochs.against_stock,
     "epoch-other-shapes": epochs.other_shapes,
+    "preparation": epochs.preparation,
+    "cd": epochs.coordinate_descent,
     "fair": epochs.fair_contest,
     "features": doors.features,
     "commands": commands.whole_processes,

@@ -1,11 +1,13 @@
-"""One epoch of gradient descent, with the data in place."""
+"""Iterative fits: one epoch with the data in place, their preparation, and `cd`."""
 
 from functools import partial
 from timeit import repeat
 
 import numpy as np
-from measuring import figure, race, shape, summary, table, times
+from measuring import figure, race, shape, summary, table, theta_of, times
 
+import linbench
+from linbench.bench.run.kinds import generate
 from linbench.model.fitting import prepare
 
 SHAPES = [(100, 2), (10**4, 10), (2 * 10**7, 2), (5 * 10**6, 10), (5 * 10**5, 100), (50_000, 1000)]
@@ -13,6 +15,15 @@ OTHER_SHAPES = [(1_003, 7), (9_000_001, 3), (1_300_007, 37), (150_001, 301)]
 FAIR_SHAPES = [(10**5, 10), (4 * 10**6, 2), (10**6, 10), (10**5, 100), (10**4, 1000)]
 PYTHON_SHAPES = [(10**4, 2), (10**4, 10), (10**3, 100)]
 LARGE_BYTES = 2 * 10**8
+PREPARED_SHAPES = [
+    (10**5, 10, "C"), (10**6, 10, "C"), (10**6, 10, "F"), (9_000_001, 3, "C"),
+    (10**6, 20, "F"), (700_001, 37, "C"), (2 * 10**5, 100, "C"),
+]  # fmt: skip
+LASSOS = [
+    ("independent", 10**4, 10), ("independent", 10**6, 10), ("log-normal", 300_007, 23),
+    ("correlated", 10**5, 20), ("one-hot", 50_000, 60), ("correlated", 10**4, 200),
+    ("independent", 5000, 1000), ("independent", 1000, 2000),
+]  # fmt: skip
 
 
 def contest(size, libraries, backends, by_library, with_read=False):
@@ -90,3 +101,51 @@ def fair_contest():
     rows = [[shape(*size), "", *ratios(size, arrays)] for size in FAIR_SHAPES]
     rows += [[shape(*size), *ratios(size, ["python"]), "", "", ""] for size in PYTHON_SHAPES]
     return table(["our time over the best loop by hand", "python", *arrays], rows)
+
+
+def preparation():
+    """A whole `gd` fit, less the same run with its data in place, over one of that run's passes."""
+    rows = []
+    for size in PREPARED_SHAPES:
+        X, y = generate("independent", *size[:2])
+        X, options = np.asarray(X, order=size[2]), {"solver": "gd", "backend": "numba"}
+        right = linbench.fit(X, y, backend="numpy").theta
+
+        def check(name, fit, right=right):
+            np.testing.assert_allclose(fit.theta, right, rtol=0, atol=1e-8, err_msg=name)
+
+        run = prepare(X, y, **options)
+        seconds = race({"whole": partial(linbench.fit, X, y, **options), "run": run.solve}, check)
+        epochs, before = run.solve().epochs, seconds["whole"] - seconds["run"]
+        epoch = seconds["run"] / (epochs + 1)  # the gradient at the start takes a pass too
+        cells = [figure(1e3 * value) for value in (seconds["whole"], epoch, before)]
+        rows.append([shape(*size), cells[0], str(epochs), *cells[1:], f"{before / epoch:.1f}"])
+    return table(["milliseconds", "whole fit", "epochs", "an epoch", "preparation", "in epochs"], rows)
+
+
+def coordinate_descent():
+    from sklearn.linear_model import Lasso
+
+    rows, ratios = [], []
+    for kind, *size in LASSOS:
+        X, y = generate(kind, *size)
+        l1 = float(np.abs((y - y.mean()) @ X).max()) / len(y) / 10
+        right = linbench.fit(X, y, "cd-gram", "numpy", l1=l1, tol=1e-12).theta
+
+        def check(name, theta, right=right):
+            np.testing.assert_allclose(theta, right, rtol=0, atol=1e-6, err_msg=name)
+
+        ours = linbench.LinearRegression(solver="cd", backend="numba", l1=l1)
+        models = {"ours": ours, "theirs": Lasso(l1, tol=1e-9, max_iter=10**5)}
+        calls = {name: partial(_fitted, model, X, y) for name, model in models.items()}
+        seconds = race(calls, check, rounds=3)
+        ratios.append(seconds["theirs"] / seconds["ours"])
+        cells = [figure(1e3 * seconds[name]) for name in models]
+        kept = str(np.count_nonzero(right[1:]))
+        rows.append([f"{kind}, {shape(*size)}", kept, *cells, times(ratios[-1])])
+    header = ["milliseconds", "slopes kept", "`cd`", "scikit-learn", "speed-up"]
+    return table(header, rows) + summary("scikit-learn", ratios)
+
+
+def _fitted(model, X, y):
+    return theta_of(model.fit(X, y))
