@@ -18,7 +18,7 @@ from linbench.backends.numba_backend.unrolled import Four
 # Less data stays in the cache, where a copy's epochs are quicker and soon repay it.
 LEAST_BYTES = 2**22
 # Up to this length, turning rows into columns beats summing across a register.
-_SHORT_ROW_BYTES = 160
+_SHORT_ROW_BYTES = 144
 # The processor cannot fetch ahead in more columns than this.
 _MOST_STREAMS = 14
 # Elements for four registers of each of few columns.
@@ -153,8 +153,8 @@ def sum_few_columns(design: Whole, theta: Array, number: int) -> None:
     features, width, zero = x.shape[1], simd.lanes(x), simd.splat(x, 0.0)
     down, across = x.strides[0] // x.itemsize, x.strides[1] // x.itemsize
     turns, bias = (share.last - first) // (4 * width), simd.splat(x, share.bias)
-    # Columns are streams already. Rows are read from four places.
-    advance, apart = (4 * width, width) if down == 1 else (width, turns * width)
+    # Several columns are streams already. Otherwise rows are read from four places.
+    advance, apart = (4 * width, width) if down == 1 and features > 2 else (width, turns * width)
     target_slope, target_centre = simd.splat(x, slopes[features]), simd.splat(x, centres[features])
     weighted, step = (zero, zero, zero, zero), apart * down
     for start in range(0, turns + 1 if turns else 0, RUN):
@@ -165,7 +165,7 @@ def sum_few_columns(design: Whole, theta: Array, number: int) -> None:
             error = unrolled.add_scaled((bias, bias, bias, bias), target_slope, targets)
             if down == 1:
                 for column in range(features):
-                    z = unrolled.load(x, row + column * across, width)
+                    z = unrolled.load(x, row + column * across, apart)
                     z = unrolled.less(z, simd.splat(x, centres[column]))
                     error = _trade(x, share, column, z, weighted, error)
             else:

@@ -58,7 +58,7 @@ def takes_numpys_steps(X, y, **options):
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_any_shape_and_memory_order(layout, dtype):
-    widths = [1, 2, 3, 8, 13] if "F" in layout else [2, 3, 8, 19, 20, 21, 40, 41, 48, 67]
+    widths = [1, 2, 3, 8, 13] if "F" in layout else [2, 3, 8, 17, 18, 19, 36, 37, 48, 67]
     for features in widths:
         for rows in 3, 4, 17, 64, 131, 1031:
             X, y = sample(rows, features, dtype)
