@@ -21,6 +21,9 @@ class Patience:
         self.settings, self.greatest, self.tuning = setup.problem.settings, setup.greatest, tuning
         self.limit, self.next_look = 0, self._first_look(setup)
         self._shortfalls: list[float] = []
+        # Finishing on wide data takes a QR factorisation, which costs about half an epoch a row.
+        rows = setup.problem.moments.rows if setup.problem.size > setup.problem.moments.rows else 0
+        self._before_finishing = max(_EPOCHS_BEFORE_FINISHING, rows // 2)
         self.allow_for(setup.least)
 
     def _expected_epochs(self, least: float) -> float:
@@ -46,7 +49,7 @@ class Patience:
         """Raise the limit to what this least curvature calls for."""
         settings = self.settings
         if settings.finishes_directly:
-            self.limit = min(settings.max_epochs or NEVER, _EPOCHS_BEFORE_FINISHING)
+            self.limit = min(settings.max_epochs or NEVER, self._before_finishing)
         elif settings.epochs is not None:
             self.limit = settings.epochs
         else:
