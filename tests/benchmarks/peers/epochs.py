@@ -120,7 +120,9 @@ def preparation():
         epoch = seconds["run"] / (epochs + 1)  # the gradient at the start takes a pass too
         cells = [figure(1e3 * value) for value in (seconds["whole"], epoch, before)]
         rows.append([shape(*size), cells[0], str(epochs), *cells[1:], f"{before / epoch:.1f}"])
-    return table(["milliseconds", "whole fit", "epochs", "an epoch", "preparation", "in epochs"], rows)
+    return table(
+        ["milliseconds", "whole fit", "epochs", "an epoch", "preparation", "in epochs"], rows
+    )
 
 
 def coordinate_descent():
