@@ -1,6 +1,6 @@
 """The data as the compiled loop sees it, for each walk, with the room that its threads need.
 
-The last four fields of each are those that `rounds` reads.
+`rounds` reads the last four fields of each.
 """
 
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ from numba.extending import typeof_impl
 
 from linbench.backends.data import Array
 from linbench.backends.numba_backend import rounds
+from linbench.backends.numba_backend.compiling import inlined
 
 # A core reads memory fastest from about this many places at once, with no fetching by hand.
 STREAMS = 4
@@ -70,3 +71,26 @@ class Columns(NamedTuple):
     kernel: int = 0
     address: int = 0
     board: rounds.Board = rounds.new_board(1)
+
+
+class Handle(NamedTuple):
+    """All that `gradient` needs of a `Whole`. A loop that carries only this compiles sooner."""
+
+    rows: int
+    sums: Array
+    threads: int
+    kernel: int
+    address: int
+    board: rounds.Board
+
+
+@inlined
+def handle(design: Whole) -> Handle:
+    return Handle(
+        design.rows, design.sums, design.threads, design.kernel, design.address, design.board
+    )
+
+
+@inlined
+def itself(design: Any) -> Any:
+    return design

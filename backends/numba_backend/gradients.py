@@ -8,11 +8,11 @@ from typing import Any
 from linbench.backends.data import Array
 from linbench.backends.numba_backend import rounds, simd, unrolled
 from linbench.backends.numba_backend.compiling import inlined
-from linbench.backends.numba_backend.designs import RUN, STREAMS, Batches, Whole
+from linbench.backends.numba_backend.designs import RUN, STREAMS, Batches, Handle, Whole
 
 
 @inlined
-def gradient(design: Whole | Batches, theta: Array, out: Array) -> tuple[Array, float]:
+def gradient(design: Whole | Handle | Batches, theta: Array, out: Array) -> tuple[Array, float]:
     sums, size = design.sums, len(theta)
     rounds.share_out(design, theta)
     for share in range(1, design.threads):

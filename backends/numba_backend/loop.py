@@ -9,8 +9,8 @@ from typing import Any
 from numba import typeof
 
 from linbench.backends import sharing
+from linbench.backends.numba_backend import designs, rounds
 from linbench.backends.numba_backend import ops as built_in_ops
-from linbench.backends.numba_backend import rounds
 from linbench.backends.numba_backend.cache_files import loop_label
 from linbench.backends.numba_backend.compiling import compile_entry, inlined
 from linbench.backends.solvers.iterative import driver, penalties
@@ -54,9 +54,14 @@ def _advance(
         for function in driver.advance, penalties.cost, measure, step, squared_distance:
             _make_callable(function.__module__)
 
+        carried: Any = designs.itself
+        level = 3 if ops is built_in_ops else None
+        if isinstance(design, designs.Whole) and ops is built_in_ops:
+            carried, level = designs.handle, 2  # no hot loop is left in it to unroll
+
         def run_loop(switches: Switches, design: Any, constants: Constants, state: State) -> Any:
-            design = rounds.anchored(design)
-            run = Run(ops, measure, step, squared_distance, switches, design, constants)
+            held = carried(rounds.anchored(design))
+            run = Run(ops, measure, step, squared_distance, switches, held, constants)
             end = driver.advance(run, state)
             return end.epoch, end.cost, end.ceiling, end.status
 
@@ -66,7 +71,6 @@ def _advance(
         # The disk cache would not notice an edit to another package's kernels.
         stored = ops.__name__ in sys.modules
         signature = tuple(map(typeof, arguments))
-        level = 3 if ops is built_in_ops else None
         _compiled[key] = compile_entry(run_loop, signature, label, stored, level, _nrt=False)
     # Every kernel works in place, so the vectors are those that went in.
     return State(*state[:3], *_compiled[key](*arguments))
