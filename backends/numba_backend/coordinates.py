@@ -10,14 +10,14 @@ import numpy as np
 from linbench.backends.data import Array
 from linbench.backends.numba_backend import rounds, simd, unrolled
 from linbench.backends.numba_backend.compiling import inlined
-from linbench.backends.numba_backend.designs import RUN, STREAMS, Columns
+from linbench.backends.numba_backend.designs import RUN, STREAMS, ByColumns
 
 # A column is padded with zeros to a multiple of this many rows, and so are the threads' shares.
 ROW_MULTIPLE = 16
 
 
 @inlined
-def step_rows(design: Columns, arguments: tuple[Array, int, float, int], share: int) -> None:
+def step_rows(design: ByColumns, arguments: tuple[Array, int, float, int], share: int) -> None:
     """Add `step` times `column` to the residual, and sum its products with any `following` one."""
     residual, column, step, following = arguments
     x, pitch, width = design.x, design.x.shape[1], simd.lanes(residual)
@@ -45,7 +45,7 @@ def step_rows(design: Columns, arguments: tuple[Array, int, float, int], share: 
 
 @inlined
 def column_step(
-    design: Columns, column: int, step: Any, residual: Array, following: int, wanted: bool
+    design: ByColumns, column: int, step: Any, residual: Array, following: int, wanted: bool
 ) -> tuple[Array, float]:
     total = 0.0
     if wanted or step != 0:
@@ -56,7 +56,7 @@ def column_step(
 
 
 @inlined
-def correlate(design: Columns, residual: Array, out: Array) -> Array:
+def correlate(design: ByColumns, residual: Array, out: Array) -> Array:
     for column in range(len(out)):
         out[column] = column_step(design, column, 0.0, residual, column, True)[1]
     return out

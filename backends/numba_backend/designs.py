@@ -60,7 +60,7 @@ class Batches(NamedTuple):
     board: rounds.Board = rounds.new_board(1)
 
 
-class Columns(NamedTuple):
+class ByColumns(NamedTuple):
     """A `Design` whose columns threads share."""
 
     x: Array

@@ -15,7 +15,7 @@ from linbench.backends.numba_backend import (
     simd,
     threads,
 )
-from linbench.backends.numba_backend.designs import STREAMS, Batches, Columns, Whole
+from linbench.backends.numba_backend.designs import STREAMS, Batches, ByColumns, Whole
 from linbench.backends.numba_backend.in_place import spare_room
 
 # Elements for each thread at which one more starts to pay, measured on two cores. The loop's
@@ -91,7 +91,7 @@ def copied(data: Data, layout: Layout, run: Callable[..., None]) -> Native:
         out[:, rows:] = 0.0
         run(design_copy.in_groups, numbers, skipped, out[None, None], height)
         count = min(threads.count(out.size, _EPOCH_ELEMENTS), threads.count(rows, _COLUMN_ROWS))
-        design = Columns(out[:-1], out[-1, :rows], rows, np.zeros((count, SPACING)), count)
+        design = ByColumns(out[:-1], out[-1, :rows], rows, np.zeros((count, SPACING)), count)
         return _with_kernel(design, coordinates.step_rows, 0, 0.0, 0)
     tiles = -(-rows // (STREAMS * lanes))
     x = _aligned(STREAMS * (tiles + 1) * columns * lanes, dtype, np.empty).reshape(STREAMS, -1)
