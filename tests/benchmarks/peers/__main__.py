@@ -11,10 +11,15 @@ import commands
 import doors
 import epochs
 import fits
+import ordinary
 import pages
 
 DOCS = Path(__file__).resolve().parents[3] / "docs"
 SECTIONS = {
+    "ordinary": ordinary.ordinary,
+    "ordinary-other": ordinary.other_ordinary,
+    "small": ordinary.small,
+    "numpy-path": ordinary.numpy_path,
     "fit": fits.whole_fits,
     "fit-other-shapes": fits.other_shapes,
     "lasso": fits.lasso,
