@@ -12,7 +12,7 @@ from linbench.backends.numba_backend.packing import AHEAD
 
 _LINE_BYTES, _BURST_BYTES = 64, 256
 # Less than this is in cache already.
-_LEAST_ELEMENTS = 2**18
+_LEAST_ELEMENTS = 2**20
 NOTHING = np.zeros((0, 2), np.int64)
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from linbench.backends import thread_limit
 from linbench.backends.data import Array
 from linbench.backends.solvers import units
 from linbench.backends.solvers.direct import ladder, wide
@@ -73,7 +74,8 @@ def solve(source: Source, settings: Settings, leeway: Leeway | None = None) -> l
             break
     if factor.dependence is not None:
         shortener = Shortener(source, factor, factor.dependence, intercept)
-        found = [shortener.shorten(one, target) for target, one in enumerate(found)]
+        with thread_limit.for_lapack(features):
+            found = [shortener.shorten(one, target) for target, one in enumerate(found)]
     return _solutions(source, factor.moments, factor.rank, found, factor.dependence)
 
 

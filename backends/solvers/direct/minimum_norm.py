@@ -16,13 +16,31 @@ _MILD_BITS = 10
 MOST_REFINED = 32
 _ROUGH_GOAL = 5e-12
 _ROUNDS = 3
-_DAMPING = 1e-3
+# How far apart sizes, and the eigenvalues of the moves' Gram matrix, may be for `_by_moves`.
+_MOST_RATIO = 1e8
 # Sizes further apart than this would underflow below. They are drawn together, which changes
 # only slopes that are too small to count.
 _WIDEST_BITS, _NEGLIGIBLE = 900, 2.0**-100
 # In units of the target's spread: how far predictions may move for the sake of shorter slopes,
 # how much rounding those slopes may bring, and slopes that already bring more than is unnoticed.
 _UNNOTICED, _MOST_ROUNDING, _HUGE_SLOPES = 1e-9, 1e-2, 1e6
+
+
+def _by_moves(slopes: Array, mix: Array, sizes: Array) -> Array | None:
+    """As `_least_norm`, by taking out the few moves that change no prediction."""
+    if mix.shape[1] > len(mix) or sizes.max() > _MOST_RATIO * sizes.min():
+        return None
+    moves = np.concatenate([-mix, np.eye(mix.shape[1])]) / sizes[:, None]
+    moves /= np.abs(moves).max(axis=0)
+    gram = moves.T @ moves
+    eigenvalues = np.linalg.eigvalsh(gram)
+    if not eigenvalues[-1] < _MOST_RATIO * eigenvalues[0]:
+        return None
+    # Unlike the eigenvectors, this keeps the zeros between unrelated groups of columns.
+    inverse, least = np.linalg.inv(gram), np.append(slopes, np.zeros(len(gram))) / sizes
+    for _ in range(_ROUNDS):
+        least -= moves @ (inverse @ (least @ moves))
+    return least * sizes
 
 
 def _least_norm(slopes: Array, mix: Array, sizes: Array) -> Array:
@@ -42,12 +60,6 @@ def _least_norm(slopes: Array, mix: Array, sizes: Array) -> Array:
     for _ in range(_ROUNDS):
         unmet = (wanted - least @ constraints)[order]
         least[rows] += basis @ solve_triangular(upper, unmet, "T", check_finite=False)
-    if mix.shape[1] <= MOST_REFINED:
-        # Unequal sizes also leave the slopes a little off square to the moves that change nothing.
-        moves = np.vstack([-mix, np.eye(mix.shape[1])]) / sizes[:, None]
-        moves /= np.abs(moves).max(axis=0)
-        damped = moves.T @ moves + _DAMPING * np.eye(mix.shape[1])
-        least -= moves @ np.linalg.solve(damped, least @ moves)
     return least * sizes
 
 
@@ -98,7 +110,9 @@ class Shortener:
             return found
         high, low, features = found.high.copy(), found.low.copy(), len(self.norms)
         slopes = high[1 : features + 1]
-        least = _least_norm((slopes * self.norms)[self.basic], self.mix, self.sizes)
+        problem = (slopes * self.norms)[self.basic], self.mix, self.sizes
+        if (least := _by_moves(*problem)) is None:
+            least = _least_norm(*problem)
         if self.squeezed:
             least[np.abs(least) < _NEGLIGIBLE * np.abs(least).max()] = 0.0
         if not self._predicts_alike(found.high, least, target):

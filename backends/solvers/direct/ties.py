@@ -1,9 +1,10 @@
 """Dependent columns, found in the Gram matrix and confirmed by one pass in place of a whole QR."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import blas, lapack
 
 from linbench.backends import thread_limit
 from linbench.backends.data import Array
@@ -26,6 +27,11 @@ CANCELLED = 64 * DOUBLE
 _MILD_INVERSE = 64
 
 
+@lru_cache(maxsize=64)
+def _amounts(count: int) -> Array:
+    return np.random.default_rng(count).uniform(1, 2, count)
+
+
 class Split(NamedTuple):
     """By a Gram matrix, the vectors `dependent` seem to be the vectors `basic` times `mix`."""
 
@@ -38,21 +44,19 @@ class Split(NamedTuple):
     def probe(self) -> Array:
         """A combination that cancels if each dependent vector's does, and by no likely chance
         otherwise."""
-        count = len(self.dependent)
-        amounts = np.random.default_rng(count).uniform(1, 2, count)
-        probe = np.zeros(len(self.basic) + count)
+        amounts = _amounts(len(self.dependent))
+        probe = np.zeros(len(self.basic) + len(amounts))
         probe[self.basic], probe[self.dependent] = -self.mix @ amounts, amounts
         return probe
 
 
 def split(matrix: Array, roundoff: float) -> Split | None:
     """By Cholesky with pivoting, which overwrites `matrix`. Its diagonal must be one."""
-    with thread_limit.for_lapack(len(matrix)):
-        upper, order, rank, _ = lapack.dpstrf(matrix.T, roundoff**0.5, overwrite_a=True)
-        if not 0 < rank < len(matrix):
-            return None
-        leading, edge = np.asfortranarray(np.triu(upper[:rank, :rank])), upper[:rank, rank:]
-        mix = solve_triangular(leading, edge, check_finite=False)
+    upper, order, rank, _ = lapack.dpstrf(matrix.T, roundoff**0.5, overwrite_a=True)
+    if not 0 < rank < len(matrix):
+        return None
+    leading, edge = np.asfortranarray(np.triu(upper[:rank, :rank])), upper[:rank, rank:]
+    mix = blas.dtrsm(1.0, leading, edge)
     unexplained = 1 - (edge * edge).sum(axis=0)
     if (unexplained > SAFETY**2 * roundoff * (1 + np.abs(mix).sum(axis=0)) ** 2).any():
         return None
@@ -82,8 +86,8 @@ def _distances(source: Source, factor: Factor, probe: Array, centring: bool) -> 
     return square**0.5, left**0.5
 
 
-def confirmed(source: Source, whole: Factor, matrix: Array, centring: bool) -> Factor | None:
-    """The factor of the basic columns, where `whole`, that of all, failed on `matrix`."""
+def _proposed(whole: Factor, matrix: Array) -> tuple[Factor, Array] | None:
+    """The factor that the Gram matrix suggests, and the probe that would confirm it."""
     moments, norms, roundoff = whole.moments, whole.norms, whole.roundoff
     found = split(matrix, roundoff)
     if found is None or not refines_quickly(roundoff, found.inverse_norm):
@@ -110,7 +114,17 @@ def confirmed(source: Source, whole: Factor, matrix: Array, centring: bool) -> F
         rank=whole.rank - len(dependent), upper=upper, basic=basic,
         dependence=Dependence(basic, dependent, mix, root, rough),
     )  # fmt: skip
-    probe = found.probe()
+    return factor, found.probe()
+
+
+def confirmed(source: Source, whole: Factor, matrix: Array, centring: bool) -> Factor | None:
+    """The factor of the basic columns, where `whole`, that of all, failed on `matrix`."""
+    with thread_limit.for_lapack(len(matrix)):
+        proposal = _proposed(whole, matrix)
+    if proposal is None:
+        return None
+    factor, probe = proposal
+    rough = factor.dependence and factor.dependence.rough
     as_mixed, at_best = _distances(source, factor, probe, centring)
     allowed = min(CANCELLED * float(np.linalg.norm(probe)), RANK_THRESHOLD)
     return factor if (at_best if rough else as_mixed) <= allowed else None
