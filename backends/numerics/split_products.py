@@ -5,6 +5,7 @@ are exact (by Cauchy and Schwarz they stay under 2^53 units), and only the small
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -18,14 +19,15 @@ def rounding(rows: int, features: int) -> float:
     return max(rows**0.5, features) * 2.0 ** (3 - _HEAD_BITS)
 
 
-def _head(values: Array, size: float) -> Array:
-    grid = math.ldexp(1.0, max(math.frexp(size)[1], -900) - _HEAD_BITS)
-    return np.rint(values / grid) * grid
+def _head(values: Any, size: float) -> Any:
+    """Adding and taking away a large number rounds to its last place."""
+    large = math.ldexp(1.5, max(math.frexp(size)[1], -900) + 52 - _HEAD_BITS)
+    return values + large - large
 
 
 def product(x: Array, y: Array, frame: Frame, lengths: Array, vector: Pair) -> Pair:
     """`lengths` bound the framed columns' 2-norms."""
-    unit = np.ldexp(1.0, binary_exponents(lengths) - _HEAD_BITS)
+    unit = np.ldexp(2.0**-_HEAD_BITS, binary_exponents(lengths))
     rest = np.concatenate([x, y], axis=1, dtype=np.float64)
     rest *= frame.scale / unit
     head, shift = np.rint(rest), frame.shift / unit
@@ -33,19 +35,22 @@ def product(x: Array, y: Array, frame: Frame, lengths: Array, vector: Pair) -> P
     whole_shift = np.rint(shift)
     head -= whole_shift
     shift -= whole_shift
+    constant, high = vector[0].item(0), vector[0][1:] * unit
     # The column of ones counts as one whose head is 2^25 units.
-    units = np.concatenate([[2.0**-_HEAD_BITS], unit])
-    high, low = vector[0] * units, vector[1] * units
-    top = _head(high, np.abs(high).sum())
-    low += high - top
-    exact = head @ top[1:] + top[0] / units[0]
-    small = head @ low[1:] + rest @ high[1:] + (low[0] / units[0] - shift @ high[1:])
+    size = sum(map(abs, high.tolist())) + abs(constant) * 2.0**-_HEAD_BITS
+    top, top_constant = _head(high, size), _head(constant, size * 2.0**_HEAD_BITS)
+    exact = head.dot(top) + top_constant
+    small = head.dot(high - top + vector[1][1:] * unit) + rest.dot(high)
+    small += constant - top_constant + vector[1].item(0) - shift.dot(high)
     residual = exact + small
-    top = _head(residual, math.sqrt(residual @ residual))
+    top = _head(residual, math.sqrt(residual.dot(residual)))
     low = exact - top + small
-    total, rest_of_total = top.sum(), low.sum()
-    sums = np.empty((2, len(units)))
-    sums[0, 0], sums[0, 1:] = total, top @ head * unit
-    sums[1, 0] = rest_of_total
-    sums[1, 1:] = (low @ head + residual @ rest - shift * (total + rest_of_total)) * unit
+    total, rest_of_total = np.add.reduce(top), np.add.reduce(low)
+    others = low.dot(head) + residual.dot(rest) - shift * (total + rest_of_total)
+    sums = np.empty((2, len(unit) + 1))
+    sums[:, 0], sums[0, 1:], sums[1, 1:] = (
+        (total, rest_of_total),
+        top.dot(head) * unit,
+        others * unit,
+    )
     return sums[0], sums[1]

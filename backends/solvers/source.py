@@ -1,16 +1,12 @@
 """Rows together with the backend that holds them: all that a solver sees of the data."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from linbench.backends.base import Backend
 from linbench.backends.data import Array, Data, Frame, Layout, Native, Pair
 from linbench.backends.solvers.moments import LARGE_MATRIX, Moments, measure
-
-if TYPE_CHECKING:
-    from linbench.backends.solvers.direct.least_squares import Solution
 
 # With no more features than this, their covariance costs no more than reading them.
 _CHEAP_FEATURES = 16
@@ -51,10 +47,6 @@ class Source(ABC):
         """`gram_product` by the cheapest pass that rounds at most this share of what float64
         does, and that pass's share."""
         return self.gram_product(moments.frame, vector, rounding < 1)[0], float(rounding >= 1)
-
-    def solve_at_once(self, l2: float, goal: float) -> "Solution | None":
-        """As `Backend.solve_at_once`."""
-        return None
 
     def on_host(self) -> Data | None:
         """The rows as numpy arrays, if they lie in one piece and have no low parts."""
@@ -121,9 +113,6 @@ class Rows(Source):
     ) -> tuple[Array, float]:
         finer = rounding < 1 and self.backend.finer_product(self.data, rounding, moments, vector)
         return finer or super().product_within(rounding, moments, vector)
-
-    def solve_at_once(self, l2: float, goal: float) -> "Solution | None":
-        return self.backend.solve_at_once(self.data, l2, goal)
 
     def on_host(self) -> Data | None:
         if self.data.low is not None:

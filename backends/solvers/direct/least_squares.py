@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from linbench.backends import thread_limit
-from linbench.backends.data import Array
+from linbench.backends.base import Backend
+from linbench.backends.data import Array, Data
 from linbench.backends.solvers import units
 from linbench.backends.solvers.direct import ladder, wide
 from linbench.backends.solvers.direct.factors import DOUBLE, Dependence, Factor
@@ -36,8 +37,16 @@ class Solution(NamedTuple):
     dependence: Dependence | None
 
 
-def goal_for(rows: int, dtype: str) -> float:
-    return _SMALL_GOAL if rows <= SMALL_ROWS and dtype == "float64" else _GOALS[dtype]
+def goal_for(rows: int, dtype: str, tol: float | None = None) -> float:
+    usual = _SMALL_GOAL if rows <= SMALL_ROWS and dtype == "float64" else _GOALS[dtype]
+    return min(usual, tol or 1.0)
+
+
+def at_once(backend: Backend, data: Data, settings: Settings) -> Solution | None:
+    """`solve`'s answer, if the backend can give it in one call. That needs no scope."""
+    if not (settings.intercept and settings.dtype == "float64"):
+        return None
+    return backend.solve_at_once(data, settings.l2, goal_for(len(data.x), "float64", settings.tol))
 
 
 def _framed_leeway(
@@ -55,10 +64,7 @@ def solve(source: Source, settings: Settings, leeway: Leeway | None = None) -> l
     With `leeway`, what the caller derives from theta reaches the goal too.
     """
     features, intercept, dtype = source.features, settings.intercept, settings.dtype
-    goal = min(goal_for(source.rows, dtype), settings.tol or 1.0)
-    usual = intercept and leeway is None and dtype == "float64"
-    if usual and (solution := source.solve_at_once(settings.l2, goal)):
-        return [solution]
+    goal = goal_for(source.rows, dtype, settings.tol)
     single = dtype == "float32" or source.prefers_single()
     if source.features > source.rows and not settings.l2 and leeway is None:
         moments = units.for_model(source.moments(), intercept, 0.0)

@@ -13,13 +13,13 @@ from typing import Literal
 
 import numpy as np
 
+from linbench.backends.base import Backend
 from linbench.backends.data import Array, Pair
 from linbench.backends.numerics.double_double import as_pair, decimals
 from linbench.backends.numerics.powers import WIDEST_EXPONENT, Powers, out_of_range
 from linbench.backends.solvers.catalog import SOLVERS
 from linbench.backends.solvers.iterative.optimum import Mixing
 from linbench.backends.solvers.moments import Moments
-from linbench.backends.solvers.source import Source
 from linbench.backends.solvers.units import FramedModel, offset_terms
 from linbench.errors import InputError
 from linbench.model.options import Options
@@ -65,12 +65,10 @@ def _lost_bits(mean: Array, deviation: Array, degree: int) -> Array:
     return degree * np.log2(1 + ratio * (2 / _REACH))
 
 
-def may_cancel(source: Source, model: FramedModel, moments: Moments) -> bool:
+def may_cancel(backend: Backend, model: FramedModel, moments: Moments, features: int) -> bool:
     """Whether a line may need a centre. It is quick, and errs towards yes."""
-    terms = source.backend.compile(offset_terms)(model.frame.shift, model.high)
-    return terms * terms > 4.0 ** (_LINE_BITS - 1) * moments.variance.item(
-        model.target - source.targets
-    )
+    terms = backend.compile(offset_terms)(model.frame.shift, model.high)
+    return terms * terms > 4.0 ** (_LINE_BITS - 1) * moments.variance.item(features + model.target)
 
 
 def _binomial(degree: int, offset: Decimal, factor: Decimal) -> np.ndarray:

@@ -2,8 +2,9 @@
 
 import os
 from contextlib import nullcontext
-from functools import lru_cache
+from dataclasses import fields
 from numbers import Integral
+from operator import itemgetter
 from typing import Any, Self
 
 import numpy as np
@@ -17,16 +18,13 @@ from linbench.errors import InputError
 from linbench.model import inputs
 from linbench.model.distributed import dask_input
 from linbench.model.fitting import fit_each
-from linbench.model.options import Options
+from linbench.model.options import Options, checked_options
 from linbench.model.polynomial import Polynomial
 
 # The solvers' first pass finds NaN and infinity at no cost.
 _CHECKS: dict[str, Any] = {"dtype": (np.float64, np.float32), "ensure_all_finite": False}
-_SHARED = (
-    *("solver", "backend", "device", "dtype", "degree", "l1", "l2", "positive", "learning_rate"),
-    *("momentum", "epochs", "tol", "batch_size", "standardize", "start", "stop_cost"),
-)
-_OPTION_OF = {"fit_intercept": "intercept", "max_iter": "max_epochs"} | {n: n for n in _SHARED}
+_PARAMETER_OF = {"intercept": "fit_intercept", "max_epochs": "max_iter"}
+_IN_ORDER = itemgetter(*(_PARAMETER_OF.get(one.name, one.name) for one in fields(Options)))
 
 
 def _is_plain(values: Any, dimensions: tuple[int, ...]) -> bool:
@@ -41,11 +39,6 @@ def _is_plain(values: Any, dimensions: tuple[int, ...]) -> bool:
 
 def _values(y: Any) -> Any:
     return y.to_numpy() if hasattr(y, "iloc") else y
-
-
-@lru_cache(maxsize=256, typed=True)
-def _options(seed: int, *values: Any) -> Options:
-    return Options(seed=seed, **dict(zip(_OPTION_OF.values(), values, strict=True)))
 
 
 class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -94,11 +87,8 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
         seed = self.random_state
         if type(seed) is not int:
             seed = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
-        values = [*map(vars(self).__getitem__, _OPTION_OF)]
-        try:
-            return _options(seed, *values)
-        except TypeError:  # not hashable, as a theta to start from is not
-            return _options.__wrapped__(seed, *values)
+        values = _IN_ORDER(vars(self) | {"seed": seed, "history": None, "callback": None})
+        return checked_options(*values)
 
     def _threads(self) -> Any:
         jobs = self.n_jobs

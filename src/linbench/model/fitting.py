@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from linbench.backends.data import Array
-from linbench.backends.solvers.catalog import SOLVERS
+from linbench.backends.base import Backend
+from linbench.backends.data import Array, Data
+from linbench.backends.solvers.catalog import DIRECT, SOLVERS
 from linbench.backends.solvers.direct import least_squares
 from linbench.backends.solvers.iterative.descent import Descent, Ending, finished
 from linbench.backends.solvers.iterative.optimum import find_optimum
 from linbench.backends.solvers.iterative.pacing import Watcher
 from linbench.backends.solvers.moments import Moments
 from linbench.backends.solvers.settings import Snapshot
-from linbench.backends.solvers.source import Source
+from linbench.backends.solvers.source import Rows, Source
 from linbench.backends.solvers.units import FramedModel, for_model, require_finite
 from linbench.errors import FitError, InputError
 from linbench.model import auto_backend, inputs, sources
@@ -65,6 +66,18 @@ def _failure(ending: Ending, options: Options) -> str:
     )
 
 
+def _at_once(backend: Backend, rows: object, solver: str, options: Options) -> Fit | None:
+    """An ordinary small fit by the shortest way: the layers below would double its time."""
+    watched = options.history or options.callback
+    if solver != DIRECT.name or options.degree > 1 or watched or not isinstance(rows, Data):
+        return None
+    found = least_squares.at_once(backend, rows, options)
+    if found is None or may_cancel(backend, found.model, found.moments, len(found.theta) - 1):
+        return None
+    rank = None if options.l2 else found.rank
+    return Fit(found.theta, "converged", solver, backend.name, len(rows.x), options, rank=rank)
+
+
 class Prepared:
     """A fit whose data is in place on its device. Each `solve` starts afresh."""
 
@@ -79,7 +92,9 @@ class Prepared:
                 self._descent = Descent(source, self._settings)
 
     def solve(self) -> Fit:
-        return self.solve_each()[0]
+        rows = self.source.data if isinstance(self.source, Rows) else None
+        quick = _at_once(self.source.backend, rows, self.solver, self.options)
+        return quick or self.solve_each()[0]
 
     def solve_each(self) -> list[Fit]:
         """One fit for each target. Only `direct` takes more than one."""
@@ -95,7 +110,7 @@ class Prepared:
         self, theta: Array, model: FramedModel, moments: Moments, status: str, **rest: Any
     ) -> Fit:
         basis, centred, name = self.basis, None, self.source.backend.name
-        if basis is None and may_cancel(self.source, model, moments):
+        if basis is None and may_cancel(self.source.backend, model, moments, self.source.features):
             basis = Basis(moments, self.source.features, self.options, "raw")
         if basis is not None and status != "diverged":
             expressed, centred = basis.express(theta, model)
@@ -152,6 +167,9 @@ def fit_each(X: Any, y: Any, sample_weight: Any, options: Options, several: bool
     began = time.perf_counter()
     with sources.cluster_for(X, options):
         backend, rows, solver = sources.gather(X, y, sample_weight, options, keep_columns=True)
+        if quick := _at_once(backend, rows, solver, options):
+            auto_backend.record(backend.name, time.perf_counter() - began)
+            return [quick]
         source, basis = sources.expanded(backend, rows, options, solver)
         if not several:
             inputs.require_one_target(source.targets)

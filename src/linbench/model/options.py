@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, fields
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from numbers import Integral, Real
 from typing import Any
 
@@ -83,11 +83,12 @@ class Options(Settings):
         if self.epochs is not None and (self.tol is not None or self.max_epochs is not None):
             raise InputError("epochs runs exactly that many; give it, or tol and max_epochs")
         solver = SOLVERS[self.chosen_solver()]
-        for name in self._special():
+        for name in self._special:
             if name not in solver.options:
                 others = ", ".join(catalog.taking(name))
                 raise InputError(f"solver {solver.name!r} cannot take {name}; these can: {others}")
 
+    @cached_property
     def _special(self) -> list[str]:
         """The options in use that only some solvers take."""
         values = vars(self)
@@ -101,7 +102,7 @@ class Options(Settings):
         """The solver itself, or for "auto" the fastest one that honours the other options."""
         if self.solver != "auto":
             return self.solver
-        given = self._special()
+        given = self._special
         return catalog.choose(given, wide).name if given else catalog.DIRECT.name
 
 
