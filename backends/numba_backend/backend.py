@@ -181,7 +181,9 @@ class NumbaBackend(NumpyBackend):
 
     def solve_at_once(self, data: Data, l2: float, goal: float) -> Solution | None:
         rows, features = data.x.shape
-        few = features < rows and features <= small.MOST_FEATURES
+        few = (
+            features < rows and features <= small.MOST_FEATURES and not isinstance(data.x, Columns)
+        )
         if not (few and rows * (features + 1) <= small.MOST_ELEMENTS and data.y.shape[1] == 1):
             return None
         height, parts = _gram_height(rows, features + 2, _DOUBLE), rows // _PART_ROWS + 1

@@ -26,7 +26,6 @@ class Dependence(NamedTuple):
     dependent: np.ndarray
     mix: Array
     root: Array  # its Gram matrix is that of all the standardised columns
-    rough: bool = False  # whether `mix` needs refining
 
     def involved(self) -> np.ndarray:
         """The columns on either side, in order. Constant ones are on neither."""
@@ -116,6 +115,12 @@ def centred_triangle(source: Source, moments: Moments, intercept: bool) -> Array
     return triangle * (moments.variance[: source.features] > 0) / np.sqrt(moments.weight)
 
 
+def without_dust(mix: Array, inverse_norm: float) -> Array:
+    """Rounding here would tie together columns whose units may differ enormously."""
+    dust = 64 * DOUBLE * np.sqrt(inverse_norm) * np.abs(mix).max(axis=0)
+    return np.where(np.abs(mix) < np.minimum(dust, 1e-9), 0.0, mix)
+
+
 def pivoted(root: Array, moments: Moments, ridge: Array, norms: Array) -> Factor:
     """From `root`, whose Gram matrix is the normal matrix, by QR with column pivoting."""
     upper, order = qr(root, mode="r", pivoting=True, check_finite=False)
@@ -126,10 +131,7 @@ def pivoted(root: Array, moments: Moments, ridge: Array, norms: Array) -> Factor
     dependence = None
     if 0 < rank < len(order):
         mix = solve_triangular(leading, upper[:rank, rank:], check_finite=False)
-        # Rounding dust here would tie together columns whose units may differ enormously.
-        dust = 64 * DOUBLE * np.sqrt(inverse_norm) * np.abs(mix).max(axis=0)
-        mix[np.abs(mix) < np.minimum(dust, 1e-9)] = 0.0
-        dependence = Dependence(basic, order[rank:], mix, root)
+        dependence = Dependence(basic, order[rank:], without_dust(mix, inverse_norm), root)
     return Factor(
         moments, ridge, norms, solve, inverse_norm, DOUBLE, rank, dependence, leading, basic
     )

@@ -14,7 +14,6 @@ from linbench.backends.solvers.source import Source
 # rounding in their dependence. It is then refined, at a few passes for each dependent column.
 _MILD_BITS = 10
 MOST_REFINED = 32
-_ROUGH_GOAL = 5e-12
 _ROUNDS = 3
 # How far apart sizes, and the eigenvalues of the moves' Gram matrix, may be for `_by_moves`.
 _MOST_RATIO = 1e8
@@ -63,6 +62,17 @@ def _least_norm(slopes: Array, mix: Array, sizes: Array) -> Array:
     return least * sizes
 
 
+def refined_mix(
+    source: Source, factor: Factor, basic: np.ndarray, dependent: np.ndarray, centring: bool,
+    goal: float,
+) -> tuple[Array, Array]:  # fmt: skip
+    """The mix and the intercepts, from regressing each dependent column on the basic ones."""
+    found = [refine(source, factor, column, centring, goal) for column in dependent]
+    mix = np.array([one.high[1 + basic] for one in found]).T
+    mix *= factor.norms[basic, None] / factor.norms[dependent]
+    return mix, np.array([one.intercept for one in found])
+
+
 class Shortener:
     """Holds what the targets of one factorisation share."""
 
@@ -85,14 +95,11 @@ class Shortener:
         if not self.squeezed:  # exp2 of a large power is not accurate enough
             self.sizes = np.ldexp(norms, powers.min() - powers)
         far = (np.abs(shift[self.columns]) > norms * 2**_MILD_BITS).any()
-        magnified = far or spread > _MILD_BITS
-        if (magnified or ties.rough) and len(self.dependent) <= MOST_REFINED:
-            goal = 0.0 if magnified else _ROUGH_GOAL
-            exact = [refine(source, factor, column, centring, goal) for column in self.dependent]
-            mix = np.array([one.high[1 + self.basic] for one in exact]).T
-            mix *= self.norms[self.basic, None] / self.norms[self.dependent]
+        if (far or spread > _MILD_BITS) and len(self.dependent) <= MOST_REFINED:
+            mix, self.constants = refined_mix(
+                source, factor, self.basic, self.dependent, centring, 0.0
+            )
             self.mix = np.where(self.mix == 0, 0.0, mix)
-            self.constants = np.array([one.intercept for one in exact]) if magnified else None
 
     def _predicts_alike(self, high: Array, least: Array, target: int) -> bool:
         """High powers are only nearly dependent, and huge slopes magnify what sets them apart."""

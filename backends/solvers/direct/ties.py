@@ -16,8 +16,9 @@ from linbench.backends.solvers.direct.factors import (
     inverse_norm_of,
     on_basic_columns,
     refines_quickly,
+    without_dust,
 )
-from linbench.backends.solvers.direct.minimum_norm import MOST_REFINED
+from linbench.backends.solvers.direct.minimum_norm import MOST_REFINED, refined_mix
 from linbench.backends.solvers.direct.refinement import SAFETY, standardised_slope
 from linbench.backends.solvers.source import Source
 
@@ -25,6 +26,7 @@ from linbench.backends.solvers.source import Source
 CANCELLED = 64 * DOUBLE
 # Up to this norm of the inverse, a mix from the Gram matrix is as good as one from QR.
 _MILD_INVERSE = 64
+_MIX_GOAL = 5e-12
 
 
 @lru_cache(maxsize=64)
@@ -63,12 +65,14 @@ def split(matrix: Array, roundoff: float) -> Split | None:
     return Split(order[:rank] - 1, order[rank:] - 1, leading, inverse_norm_of(leading), mix)
 
 
-def _in_whole_numbers(found: Split, sizes: Array, doubt: Array) -> Array | None:
+def _in_whole_numbers(found: Split, sizes: Array, roundoff: float) -> Array | None:
     """The exact mix, if in the caller's units it is whole, as for indicators, totals and copies."""
-    unit = sizes[found.basic, None] / sizes[found.dependent]
-    mix = np.where(found.mix == 0, 0.0, np.rint(found.mix / unit) * unit)
-    plainly = (found.mix == 0) | (unit > SAFETY**2 * doubt)
-    return mix if plainly.all() and (np.abs(mix - found.mix) <= doubt).all() else None
+    mix, unit = found.mix, sizes[found.basic, None] / sizes[found.dependent]
+    doubt = SAFETY * roundoff * found.inverse_norm * np.sqrt(1 + (mix * mix).sum(axis=0))
+    dust = np.abs(mix) <= doubt
+    whole = np.where(dust, 0.0, np.rint(mix / unit) * unit)
+    plainly = (dust | (unit > SAFETY**2 * doubt)) & (np.abs(whole - mix) <= doubt)
+    return whole if plainly.all() else None
 
 
 def _distances(source: Source, factor: Factor, probe: Array, centring: bool) -> tuple[float, float]:
@@ -86,45 +90,45 @@ def _distances(source: Source, factor: Factor, probe: Array, centring: bool) -> 
     return square**0.5, left**0.5
 
 
-def _proposed(whole: Factor, matrix: Array) -> tuple[Factor, Array] | None:
-    """The factor that the Gram matrix suggests, and the probe that would confirm it."""
-    moments, norms, roundoff = whole.moments, whole.norms, whole.roundoff
-    found = split(matrix, roundoff)
-    if found is None or not refines_quickly(roundoff, found.inverse_norm):
-        return None
+def _tied(whole: Factor, found: Split) -> Factor:
     basic, dependent, upper, inverse_norm, mix = found
-    # Rounding dust would tie together columns whose units may differ enormously.
-    doubt = SAFETY * roundoff * inverse_norm * np.sqrt(1 + (mix * mix).sum(axis=0))
-    mix[np.abs(mix) <= doubt] = 0.0
-    exact = _in_whole_numbers(found, norms / moments.frame.scale[: len(norms)], doubt)
-    if exact is not None:
-        mix[...] = exact
-    if roundoff > DOUBLE:
-        if exact is None:
-            return None
+    moments, norms = whole.moments, whole.norms
+    if whole.roundoff > DOUBLE:
         # The shifts are means of the same rows, so they obey the dependence. These must too.
         offset = moments.offset.copy()
         offset[dependent] = (offset[basic] / norms[basic]) @ mix * norms[dependent]
         moments = moments._replace(offset=offset)
     root = np.empty((len(basic), len(norms)))
-    root[:, basic], root[:, dependent] = upper, upper @ mix
-    rough = exact is None and inverse_norm > _MILD_INVERSE and len(dependent) <= MOST_REFINED
-    factor = whole._replace(
+    with thread_limit.for_lapack(len(norms)):
+        root[:, basic], root[:, dependent] = upper, upper @ mix
+    return whole._replace(
         moments=moments, solve=on_basic_columns(upper, basic), inverse_norm=inverse_norm,
         rank=whole.rank - len(dependent), upper=upper, basic=basic,
-        dependence=Dependence(basic, dependent, mix, root, rough),
+        dependence=Dependence(basic, dependent, mix, root),
     )  # fmt: skip
-    return factor, found.probe()
 
 
 def confirmed(source: Source, whole: Factor, matrix: Array, centring: bool) -> Factor | None:
     """The factor of the basic columns, where `whole`, that of all, failed on `matrix`."""
     with thread_limit.for_lapack(len(matrix)):
-        proposal = _proposed(whole, matrix)
-    if proposal is None:
+        found = split(matrix, whole.roundoff)
+    if found is None or not refines_quickly(whole.roundoff, found.inverse_norm):
         return None
-    factor, probe = proposal
-    rough = factor.dependence and factor.dependence.rough
+    sizes = whole.norms / whole.moments.frame.scale[: len(matrix)]
+    exact = _in_whole_numbers(found, sizes, whole.roundoff)
+    if exact is None and whole.roundoff > DOUBLE:
+        return None
+    found = found._replace(
+        mix=without_dust(found.mix, found.inverse_norm) if exact is None else exact
+    )
+    factor, probe = _tied(whole, found), found.probe()
     as_mixed, at_best = _distances(source, factor, probe, centring)
     allowed = min(CANCELLED * float(np.linalg.norm(probe)), RANK_THRESHOLD)
-    return factor if (at_best if rough else as_mixed) <= allowed else None
+    good = exact is not None or found.inverse_norm <= _MILD_INVERSE
+    few = len(found.dependent) <= MOST_REFINED
+    if as_mixed <= allowed and (good or not few):
+        return factor
+    if not (at_best <= allowed and few and whole.roundoff == DOUBLE):
+        return None
+    mix = refined_mix(source, factor, found.basic, found.dependent, centring, _MIX_GOAL)[0]
+    return _tied(whole, found._replace(mix=without_dust(mix, found.inverse_norm)))

@@ -21,6 +21,8 @@ from linbench.backends.solvers.source import Source
 
 # With fewer, QR is as quick, and can refine each dependent column.
 _LEAST_FEATURES = 64
+# A last step this large shows that the condition estimate was wrong.
+_SETTLED = 1e-7
 
 
 class RowSpace:
@@ -119,7 +121,9 @@ def least_slopes(rows: RowSpace) -> tuple[int, list[Refined]] | None:
             for _ in range(steps):
                 residual = rows.residual(slopes, y)
                 residual -= repeats @ (residual @ repeats)
-                slopes -= rows.combination(solve(residual / lengths) / lengths)
+                slopes -= (step := rows.combination(solve(residual / lengths) / lengths))
+            if not np.abs(step).max() <= _SETTLED * np.abs(slopes).max():
+                return None
             models.append(_framed(rows, slopes, target))
     return len(basic) - rows.centring, models
 

@@ -80,6 +80,15 @@ def test_columns_that_the_gram_matrix_cannot_tell_apart_are_not_merged(backend, 
 
 
 @on_the_fast_backends
+@pytest.mark.parametrize("bits", [20, 28, 34])
+def test_a_small_part_of_a_dependence_among_close_columns_is_kept(backend, bits):
+    X, y = tied("a total", 3)
+    a, b, _, c = X.T
+    X = np.c_[2**12 * a, 2**12 * a + b, c, 0.75 * 2**12 * a + c * 2.0 ** (12 - bits)]
+    assert_exact(X, y, backend, qr=None)
+
+
+@on_the_fast_backends
 def test_two_near_dependences_do_not_cancel(backend):
     X, y = tied("a total", 2)
     nudge = np.arange(len(y)) % 2 * 2.0**-22
