@@ -18,7 +18,9 @@ if TYPE_CHECKING:
     from linbench.backends.solvers.direct.least_squares import Solution
     from linbench.backends.solvers.moments import Moments
 
-_SAMPLE_ROWS = 64
+_SAMPLE_ROWS, _FEW_ELEMENTS = 64, 1_500_000
+# With more columns numpy beats compiled code on their matrices, since it asks for huge pages.
+LARGE_MATRIX = 700
 
 
 def sample_step(rows: int) -> int:
@@ -73,6 +75,11 @@ class Backend(PlainControl, ABC):
     def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """A faster form, if there is one, of a solver's small function of host arrays."""
         return function
+
+    def compiler_for(self, rows: int, features: int) -> Callable[[Any], Any]:
+        """`compile`, unless the passes over so much data would hide what it saves."""
+        small = rows * features < _FEW_ELEMENTS and features <= LARGE_MATRIX
+        return self.compile if small else lambda function: function
 
     # Moving data
 

@@ -13,8 +13,6 @@ if TYPE_CHECKING:
 # A framed column with a smaller mean square may have lost digits to underflow.
 _FAINTEST = 1e-12
 _RECENTRINGS = 3
-# From this many columns numpy beats compiled code, since it asks for huge pages.
-LARGE_MATRIX = 700
 # Rows of a matrix whose temporary stays in cache.
 _BAND = 64
 
@@ -89,7 +87,7 @@ def _one_pass(backend: "Backend", data: Data, frame: Frame, single: bool, brief:
         gram = backend.gram(data, frame, single)
         # Refinement corrects the other float32 sums, but this one weighs the ridge in its gradient.
         weight = float(data.weights.sum()) if single and data.weights is not None else gram[0, 0]
-        centred = centre if len(gram) > LARGE_MATRIX else backend.compile(centre)
+        centred = backend.compiler_for(len(data.x), len(gram))(centre)
         return Moments(len(data.x), weight, frame, *centred(gram))
     margins = backend.margins(data, frame)
     means = margins[:, 1:] / margins[0, 0]
@@ -108,7 +106,7 @@ def refuse_non_finite(x: Array, y: Array) -> NoReturn:
 
 def _only_zeros_are_faint(backend: "Backend", data: Data, moments: Moments, check: Any) -> bool:
     """A level that never occurs is common, and spares a survey of every column."""
-    (_, shift), features = moments.frame, data.x.shape[1]
+    shift, features = moments.frame.shift, len(data.x[0])
     empty = (shift == 0) & (moments.offset == 0) & (moments.variance == 0)
     if not check(shift + empty, moments.offset, moments.variance)[0] or empty[features:].any():
         return False
@@ -121,7 +119,7 @@ def measure(backend: "Backend", data: Data, single: bool, brief: bool) -> Moment
     NaN and infinity spoil the sums, so the same pass is the check for them.
     """
     moments = _one_pass(backend, data, backend.guess_frame(data), single, brief)
-    check = backend.compile(well_framed)
+    check = backend.compiler_for(len(data.x), len(moments.offset))(well_framed)
     in_range, centred = check(moments.frame.shift, moments.offset, moments.variance)
     if in_range and centred:
         return moments

@@ -1,12 +1,14 @@
 """Rows together with the backend that holds them: all that a solver sees of the data."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from linbench.backends.base import Backend
+from linbench.backends.base import LARGE_MATRIX, Backend
 from linbench.backends.data import Array, Data, Frame, Layout, Native, Pair
-from linbench.backends.solvers.moments import LARGE_MATRIX, Moments, measure
+from linbench.backends.solvers.moments import Moments, measure
 
 # With no more features than this, their covariance costs no more than reading them.
 _CHEAP_FEATURES = 16
@@ -22,6 +24,9 @@ class Source(ABC):
     rows: int
     features: int
     targets: int
+
+    def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        return self.backend.compiler_for(self.rows, self.features)(function)
 
     def prefers_single(self) -> bool:
         """Whether a float32 Gram matrix and refinement would be the faster way."""

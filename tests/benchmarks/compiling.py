@@ -1,6 +1,6 @@
 """With nothing cached: how long Numba compiles, and how soon default fits reach it.
 
-python tests/benchmarks/compiling.py [direct gd auto command]
+python tests/benchmarks/compiling.py [direct small gd auto command]
 """
 
 import os
@@ -23,6 +23,8 @@ def data():
 
 def first_fit(solver):
     X, y = data()
+    if solver == "small":
+        X, y, solver = X[:100], y[:100], "direct"
     linbench.fit(X, y, solver, "numpy")
     began = time.thread_time()
     linbench.fit(X, y, solver, "numba")
@@ -62,4 +64,4 @@ def main(names):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["direct", "gd", "auto", "command"])
+    main(sys.argv[1:] or ["direct", "small", "gd", "auto", "command"])

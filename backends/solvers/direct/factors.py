@@ -62,13 +62,14 @@ def standardise(
     """Ridge, norms, the count of varying columns, and the normal matrix with a unit diagonal."""
     ridge = (np.sqrt(l2) * scale[:features]) ** 2
     norms = np.sqrt(variance[:features] + ridge)
-    varying = int(np.count_nonzero(norms))
-    norms += norms == 0
+    constant = norms == 0
+    norms, varying = norms + constant, features - int(constant.sum())
     shown = features if covariance.shape[0] == covariance.shape[1] else 0
     inverse = 1 / norms[:shown]
     matrix = covariance[:shown, :shown] * inverse
     matrix *= inverse.reshape(shown, 1)
-    np.fill_diagonal(matrix, 1.0)
+    for column in range(shown):
+        matrix[column, column] = 1.0
     return ridge, norms, varying, matrix
 
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from linbench.backends.base import LARGE_MATRIX
 from linbench.backends.solvers.direct import factors, ties, wide
 from linbench.backends.solvers.direct.factors import DOUBLE, SINGLE, Factor
-from linbench.backends.solvers.moments import LARGE_MATRIX
 from linbench.backends.solvers.source import Source
 from linbench.backends.solvers.units import for_model
 
@@ -14,7 +14,7 @@ from linbench.backends.solvers.units import for_model
 def climb(source: Source, intercept: bool, l2: float, single: bool) -> Iterator[Factor]:
     """Each factorisation whose condition estimate allows it. The last one always works."""
     large = source.features > LARGE_MATRIX
-    standardise = factors.standardise if large else source.backend.compile(factors.standardise)
+    standardise = source.compile(factors.standardise)
     for roundoff in (SINGLE, DOUBLE) if single else (DOUBLE,):
         moments = for_model(source.moments(roundoff == SINGLE), intercept, l2)
         sums = moments.covariance, moments.variance, moments.frame.scale, l2, source.features

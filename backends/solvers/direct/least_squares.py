@@ -89,7 +89,7 @@ def _solutions(
     source: Source, moments: Moments, rank: int, found: list[Refined],
     dependence: Dependence | None = None,
 ) -> list[Solution]:  # fmt: skip
-    to_user, frame, solutions = source.backend.compile(units.to_user), moments.frame, []
+    to_user, frame, solutions = source.compile(units.to_user), moments.frame, []
     for target, (constant, high, low, _) in enumerate(found):
         theta = to_user(frame.scale, constant, high[1 : source.features + 1], target)
         model = FramedModel(frame, high, low, target)

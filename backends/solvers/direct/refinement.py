@@ -105,7 +105,7 @@ def refine(
 
     `leeway` takes the intercept and the model, and gives another size to judge errors by.
     """
-    moments, norms, fast = factor.moments, factor.norms, source.backend.compile
+    moments, norms, fast = factor.moments, factor.norms, source.compile
     frame, offset = moments.frame, moments.offset
 
     def slope_at(high: Array, low: Array, most_rounding: float) -> tuple[float, Array, float]:

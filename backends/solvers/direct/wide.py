@@ -1,11 +1,14 @@
 """More features than rows: solving through the rows' Gram matrix, which is the smaller one."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from linbench.backends import thread_limit
-from linbench.backends.data import Array, Data, Frame
+from linbench.backends.data import Array, Data, Frame, Pair
+from linbench.backends.numerics.double_double import add, moved, two_sum
+from linbench.backends.numerics.exact_products import SlicedMatrix
 from linbench.backends.solvers import units
 from linbench.backends.solvers.direct import ties
 from linbench.backends.solvers.direct.factors import (
@@ -23,6 +26,10 @@ from linbench.backends.solvers.source import Source
 _LEAST_FEATURES = 64
 # A last step this large shows that the condition estimate was wrong.
 _SETTLED = 1e-7
+# Up to this condition number of the Gram matrix, float64 leaves small slopes their eleven digits.
+_PLAIN_CONDITION = 1e5
+
+Solver = Callable[[Array], Array]
 
 
 class RowSpace:
@@ -31,6 +38,7 @@ class RowSpace:
     def __init__(self, source: Source, data: Data, moments: Moments, centring: bool) -> None:
         self.moments, self.centring, backend = moments, centring, source.backend
         shift, rows = moments.frame.shift / moments.frame.scale, len(data.x)
+        self.data, self.shift = data, shift
         # They are shifted to near their means here. `centred` takes out the rest.
         self.x, self.y = data.x - shift[: source.features], data.y - shift[source.features :]
         weights = np.ones(rows) if data.weights is None else data.weights
@@ -43,6 +51,12 @@ class RowSpace:
             means = np.einsum("ij,j->i", self.gram, self.roots)
             means -= (means @ self.roots + self.gram.trace() / rows) / 2 * self.roots
             self.gram -= np.outer(means, self.roots) + np.outer(self.roots, means)
+
+    def as_pairs(self) -> tuple[Pair, Pair]:
+        """`x` and `y`, with what the shift rounded away."""
+        features = self.x.shape[1]
+        x = two_sum(self.data.x, -self.shift[:features])
+        return x, two_sum(self.data.y, -self.shift[features:])
 
     def centred(self, values: Array) -> Array:
         return values - (self.roots @ values) * self.roots if self.centring else values
@@ -114,24 +128,51 @@ def least_slopes(rows: RowSpace) -> tuple[int, list[Refined]] | None:
             repeats = np.zeros((size, len(dependent)))
             repeats[basic], repeats[dependent] = -mix, np.eye(len(dependent))
             repeats = np.linalg.qr(repeats / lengths[:, None])[0]
-        solve, models = on_basic_columns(upper, basic), []
-        steps = math.ceil(math.log(DOUBLE / SAFETY, SAFETY * DOUBLE * largest * inverse_norm))
-        for target, y in enumerate(rows.y.T):
-            slopes = np.zeros(rows.x.shape[1])
-            for _ in range(steps):
-                residual = rows.residual(slopes, y)
-                residual -= repeats @ (residual @ repeats)
-                slopes -= (step := rows.combination(solve(residual / lengths) / lengths))
-            if not np.abs(step).max() <= _SETTLED * np.abs(slopes).max():
+        inner, condition = on_basic_columns(upper, basic), largest * inverse_norm
+
+        def solve(residual: Array) -> Array:
+            return inner((residual - repeats @ (residual @ repeats)) / lengths) / lengths
+
+        steps = math.ceil(math.log(DOUBLE / SAFETY, SAFETY * DOUBLE * condition))
+        descend = _plain_steps if condition < _PLAIN_CONDITION else _exact_steps
+        models = []
+        for target in range(rows.y.shape[1]):
+            slopes, last_step = descend(rows, solve, target, steps)
+            if not np.abs(last_step).max() <= _SETTLED * np.abs(slopes[0]).max():
                 return None
             models.append(_framed(rows, slopes, target))
     return len(basic) - rows.centring, models
 
 
-def _framed(rows: RowSpace, slopes: Array, target: int) -> Refined:
-    (scale, shift), features = rows.moments.frame, len(slopes)
+def _plain_steps(rows: RowSpace, solve: Solver, target: int, steps: int) -> tuple[Pair, Array]:
+    """The slopes, and the last step that they took."""
+    slopes = np.zeros(rows.x.shape[1])
+    for _ in range(steps):
+        slopes -= (step := rows.combination(solve(rows.residual(slopes, rows.y[:, target]))))
+    return (slopes, 0 * slopes), step
+
+
+def _exact_steps(rows: RowSpace, solve: Solver, target: int, steps: int) -> tuple[Pair, Array]:
+    """The same, with the rows' amounts, the slopes and the residuals as pairs."""
+    (x, y), size = rows.as_pairs(), len(rows.y)
+    matrix, less_y = SlicedMatrix(np, x), (-y[0][:, target], -y[1][:, target])
+    amounts, residual = (np.zeros(size), np.zeros(size)), less_y
+    for _ in range(steps + 1):
+        level = (rows.roots**2) @ residual[0] * rows.centring
+        change = solve(rows.centred(rows.roots * (residual[0] - level + residual[1])))
+        amounts = moved(*amounts, -rows.roots * rows.centred(change))
+        if rows.centring:  # amounts that add up to zero combine the centred rows
+            amounts[1][0] -= math.fsum(np.concatenate(amounts))
+        slopes = two_sum(*matrix.combine_rows(amounts))
+        residual = two_sum(*add(matrix.dot_rows(slopes), less_y))
+    return slopes, rows.combination(change)
+
+
+def _framed(rows: RowSpace, slopes: Pair, target: int) -> Refined:
+    (scale, shift), features = rows.moments.frame, len(slopes[0])
     high, low = np.zeros((2, len(scale) + 1))
-    high[1 : features + 1] = slopes * (scale[features + target] / scale[:features])
+    to_frame = scale[features + target] / scale[:features] * (rows.moments.variance[:features] > 0)
+    high[1 : features + 1], low[1 : features + 1] = slopes[0] * to_frame, slopes[1] * to_frame
     high[1 + features + target] = -1.0
     high[0] = -high[1:] @ rows.moments.offset
     return Refined(units.framed_intercept(shift, high, low), high, low, True)

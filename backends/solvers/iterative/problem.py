@@ -88,7 +88,7 @@ class Problem:
 
     def to_user(self, model: units.FramedModel) -> Array:
         """The caller's theta, with an intercept first only if there is one."""
-        fast, (scale, shift) = self.source.backend.compile, model.frame
+        fast, (scale, shift) = self.source.compile, model.frame
         intercept = units.framed_intercept(shift, model.high, model.low)
         return fast(units.to_user)(scale, intercept, model.high[1:-1], 0)[1 - self.first_slope :]
 

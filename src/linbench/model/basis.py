@@ -67,7 +67,9 @@ def _lost_bits(mean: Array, deviation: Array, degree: int) -> Array:
 
 def may_cancel(backend: Backend, model: FramedModel, moments: Moments, features: int) -> bool:
     """Whether a line may need a centre. It is quick, and errs towards yes."""
-    terms = backend.compile(offset_terms)(model.frame.shift, model.high)
+    terms = backend.compiler_for(moments.rows, features)(offset_terms)(
+        model.frame.shift, model.high
+    )
     return terms * terms > 4.0 ** (_LINE_BITS - 1) * moments.variance.item(features + model.target)
 
 

@@ -126,6 +126,7 @@ WIDE = {
     "far from zero": lambda X: X + 1.7e9,
     "unequal units": lambda X: X * 2.0 ** (np.arange(66) % 9 * 5),
     "two large columns": lambda X: X * np.r_[2000, 500, np.ones(64)],
+    "close rows": lambda X: X + 2**14 * np.outer(np.arange(7), X[0]),
     "repeated rows": lambda X: X[[0, 1, 2, 0, 3, 1, 0]],
     "constant columns": lambda X: np.where(np.arange(66) % 3, X, 0.1),
 }

@@ -108,7 +108,7 @@ def test_after_the_command_ordinary_fits_are_on_numba_at_once(cli, tmp_path):
     assert "already" in cli("compile", "--solvers", "direct", env=env).stdout
     script = """
 for kind in KINDS:
-    for shape in (50, 3), (3000, 12), (200_000, 7), (9000, 70), (40, 400):
+    for shape in (50, 3), (3000, 12), (200_000, 7), (9000, 130), (40, 400):
         X, y = generate(kind, *shape)
         frame = pd.DataFrame(X).astype({0: int})
         for data in (X, y), (frame, y), (X.astype("float32"), y.astype("float32")):

@@ -14,7 +14,7 @@ from linbench.backends.solvers.catalog import SOLVERS
 
 _MOST_FEATURES, _MOST_ELEMENTS = 200, 2_000_000
 # Small, wide and nearly square; then large, with short rows and with long ones.
-_SHAPES = (100, 5), (900, 60), (20, 150), (160, 150), (20_000, 5), (220_000, 5), (22_000, 50)
+_SHAPES = (100, 5), (900, 60), (20, 150), (160, 150), (20_000, 5), (220_000, 5), (11_000, 100)
 # Between two columns that are alike, nearly dependent, and the same.
 _GAPS = 0.01, 1e-6, 0.0
 _INPUT_DTYPES = ("float64", "float64"), ("float32", "float32"), ("float32", "float64")
