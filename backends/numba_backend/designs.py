@@ -12,7 +12,7 @@ from linbench.backends.data import Array
 from linbench.backends.numba_backend import rounds
 from linbench.backends.numba_backend.compiling import inlined
 
-# A core reads memory fastest from about this many places at once, with no fetching by hand.
+# A core reads memory fastest from about this many places at once.
 STREAMS = 4
 # Sums move to float64 after this many additions, which keeps float32 accurate on any length.
 RUN = 256

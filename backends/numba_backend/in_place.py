@@ -106,6 +106,7 @@ def sum_long_rows(design: Whole, theta: Array, number: int) -> None:
             dots = zero, zero, zero, zero
             for column in range(0, whole, width):
                 centre = simd.load(centres, column)
+                unrolled.prefetch(x, here + column, step)
                 z = unrolled.less(unrolled.load(x, here + column, step), centre)
                 dots = unrolled.add_scaled(dots, simd.load(slopes, column), z)
                 z = unrolled.less(unrolled.load(x, before + column, step), centre)

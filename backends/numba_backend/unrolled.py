@@ -7,6 +7,7 @@ from linbench.backends.numba_backend import simd
 from linbench.backends.numba_backend.compiling import inlined
 
 Four = tuple[Any, Any, Any, Any]
+_AHEAD_BYTES = 768
 
 
 @inlined
@@ -53,3 +54,13 @@ def store(array: Array, at: int, step: int, four: Four) -> None:
     simd.store(array, at + step, four[1])
     simd.store(array, at + 2 * step, four[2])
     simd.store(array, at + 3 * step, four[3])
+
+
+@inlined
+def prefetch(array: Array, at: int, step: int) -> None:
+    """A little beyond where `load` would read: much further crowds out the processor's own."""
+    at += _AHEAD_BYTES // array.itemsize
+    simd.prefetch(array, at)
+    simd.prefetch(array, at + step)
+    simd.prefetch(array, at + 2 * step)
+    simd.prefetch(array, at + 3 * step)
