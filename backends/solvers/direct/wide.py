@@ -1,13 +1,13 @@
 """More features than rows: solving through the rows' Gram matrix, which is the smaller one."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from linbench.backends import thread_limit
 from linbench.backends.data import Array, Data, Frame, Pair
-from linbench.backends.numerics.double_double import add, moved, two_sum
+from linbench.backends.numerics.double_double import add_up, moved, two_sum
 from linbench.backends.numerics.exact_products import SlicedMatrix
 from linbench.backends.solvers import units
 from linbench.backends.solvers.direct import ties
@@ -28,6 +28,7 @@ _LEAST_FEATURES = 64
 _SETTLED = 1e-7
 # Up to this condition number of the Gram matrix, float64 leaves small slopes their eleven digits.
 _PLAIN_CONDITION = 1e5
+_BAND_ELEMENTS = 2**22
 
 Solver = Callable[[Array], Array]
 
@@ -52,11 +53,13 @@ class RowSpace:
             means -= (means @ self.roots + self.gram.trace() / rows) / 2 * self.roots
             self.gram -= np.outer(means, self.roots) + np.outer(self.roots, means)
 
-    def as_pairs(self) -> tuple[Pair, Pair]:
-        """`x` and `y`, with what the shift rounded away."""
-        features = self.x.shape[1]
-        x = two_sum(self.data.x, -self.shift[:features])
-        return x, two_sum(self.data.y, -self.shift[features:])
+    def exact_bands(self) -> Iterator[SlicedMatrix]:
+        """`x` with what the shift rounded away, some columns at a time, as each takes much room."""
+        rows, features = self.x.shape
+        step = max(_BAND_ELEMENTS // rows, 1)
+        for start in range(0, features, step):
+            band = slice(start, min(start + step, features))
+            yield SlicedMatrix(np, two_sum(self.data.x[:, band], -self.shift[band]))
 
     def centred(self, values: Array) -> Array:
         return values - (self.roots @ values) * self.roots if self.centring else values
@@ -154,8 +157,9 @@ def _plain_steps(rows: RowSpace, solve: Solver, target: int, steps: int) -> tupl
 
 def _exact_steps(rows: RowSpace, solve: Solver, target: int, steps: int) -> tuple[Pair, Array]:
     """The same, with the rows' amounts, the slopes and the residuals as pairs."""
-    (x, y), size = rows.as_pairs(), len(rows.y)
-    matrix, less_y = SlicedMatrix(np, x), (-y[0][:, target], -y[1][:, target])
+    size, features = rows.x.shape
+    less_y = two_sum(-rows.data.y[:, target], rows.shift[features + target])
+    kept = list(rows.exact_bands()) if rows.x.size <= _BAND_ELEMENTS else None
     amounts, residual = (np.zeros(size), np.zeros(size)), less_y
     for _ in range(steps + 1):
         level = (rows.roots**2) @ residual[0] * rows.centring
@@ -163,9 +167,13 @@ def _exact_steps(rows: RowSpace, solve: Solver, target: int, steps: int) -> tupl
         amounts = moved(*amounts, -rows.roots * rows.centred(change))
         if rows.centring:  # amounts that add up to zero combine the centred rows
             amounts[1][0] -= math.fsum(np.concatenate(amounts))
-        slopes = two_sum(*matrix.combine_rows(amounts))
-        residual = two_sum(*add(matrix.dot_rows(slopes), less_y))
-    return slopes, rows.combination(change)
+        slopes, terms = [], [less_y]
+        for band in kept or rows.exact_bands():
+            slopes.append(two_sum(*band.combine_rows(amounts)))
+            terms.append(band.dot_rows(slopes[-1]))
+        residual = add_up(terms)
+    high, low = map(np.concatenate, zip(*slopes, strict=True))
+    return (high, low), rows.combination(change)
 
 
 def _framed(rows: RowSpace, slopes: Pair, target: int) -> Refined:

@@ -166,6 +166,12 @@ def test_a_wide_ridge_equals_the_tall_one_that_stacks_the_rows(backend, seed, lo
     assert_digits(X, fit.coef, linbench.fit(np.tile(X + 3, (4, 1)), np.tile(y, 4), **options).coef)
 
 
+def test_close_rows_in_several_bands(monkeypatch):
+    monkeypatch.setattr("linbench.backends.solvers.direct.wide._BAND_ELEMENTS", 200)
+    X, y = wide(4)
+    assert_exact(WIDE["close rows"](X), y, "numpy")
+
+
 def test_every_backend_solves_wide_data_through_its_rows(place):
     X, y = wide(3)
     fit, count = fit_counting_qr(X, y, **place)
