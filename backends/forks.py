@@ -19,6 +19,8 @@ importing = threading.RLock()
 compiling = threading.RLock()
 # The limit on BLAS's threads is the whole process's.
 limiting_blas = threading.RLock()
+# A fork must know of the pipes to the child that compiles, to close its copies.
+feeding_child = threading.RLock()
 
 _door = threading.RLock()
 _computing: set[int] = set()
@@ -51,7 +53,7 @@ def _wait_for_others() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    for _lock in limiting_blas, compiling, importing, _door:
+    for _lock in feeding_child, limiting_blas, compiling, importing, _door:
         os.register_at_fork(
             before=_wait_for_others if _lock is _door else _lock.acquire,
             after_in_parent=_lock.release,

@@ -187,7 +187,7 @@ def test_wide_blocks_hold_a_bounded_number_of_products(monkeypatch):
     numpy, rows = registry.load("numpy"), []
     data = Data(np.broadcast_to(1.0, (40_000, 5000)), np.ones((40_000, 1)))
     monkeypatch.setattr(numpy, "_block_gram", lambda block, *_: rows.append(len(block.x)) or 0.0)
-    numpy.gram(data, numpy.guess_frame(data), False)
+    numpy.gram(data, numpy.guess_frame(data), True)
     assert (sum(rows), max(rows) * 5000**2 <= array_backend._BLOCK_PRODUCTS) == (40_000, True)
 
 

@@ -15,6 +15,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from linbench.backends import forks
 from linbench.backends.numba_backend import cache_files
 from linbench.system import free_memory
 
@@ -29,7 +30,7 @@ Job = Callable[[], object]
 
 class _Compiler:
     def __init__(self) -> None:
-        self.changed = threading.Condition()
+        self.changed = threading.Condition(forks.feeding_child)
         self.asked: set[Hashable] = set()
         self.jobs: list[Job] = []  # the first stays until it is done
         self.child: Any = None
@@ -121,11 +122,7 @@ def _after_fork() -> None:
 
 atexit.register(lambda: _compiler.kill())
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=lambda: _compiler.changed.acquire(),
-        after_in_parent=lambda: _compiler.changed.release(),
-        after_in_child=_after_fork,
-    )
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def is_allowed() -> bool:
