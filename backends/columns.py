@@ -9,7 +9,7 @@ KINDS = tuple(map(np.dtype, ("float64", "int64", "float32", "int32", "uint8")))
 
 
 def _readable(column: np.ndarray) -> np.ndarray:
-    column = column.view(np.uint8) if column.dtype == bool else column
+    column = column.astype(np.uint8) if column.dtype == bool else column
     return np.require(column, column.dtype if column.dtype in KINDS else np.float64, ["C", "A"])
 
 

@@ -62,6 +62,14 @@ def test_the_estimator_makes_no_copy(backend):
     assert list(model.feature_names_in_) == TYPES[:6]
 
 
+def test_any_true_byte_counts_as_one():
+    flags = np.resize(np.uint8([0, 255, 7]), 10_001).view(bool)
+    frame = pd.DataFrame({"flag": flags, "count": np.arange(10_001)})
+    assert_allclose(
+        linbench.fit(frame, 1 + 2.0 * flags + frame["count"]).theta, [1, 2, 1], rtol=1e-11
+    )
+
+
 @pytest.mark.parametrize("backend", ["numpy", "numba"])
 def test_a_missing_value_is_named(backend):
     frame, _, y = table(40_001)

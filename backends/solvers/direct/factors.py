@@ -17,6 +17,9 @@ DOUBLE, SINGLE = 2.0**-53, 2.0**-24
 RANK_THRESHOLD = 2.0**-41
 # Refinement from a Cholesky factor must gain at least this much with each pass.
 SLOWEST_CONTRACTION = 1e-4
+_SOUND_PIVOT = 0.7
+# Beyond this norm of the inverse, QR's mix could cost small slopes their eleventh digit.
+_MILD_INVERSE = 2**13
 
 
 class Dependence(NamedTuple):
@@ -26,6 +29,7 @@ class Dependence(NamedTuple):
     dependent: np.ndarray
     mix: Array
     root: Array  # its Gram matrix is that of all the standardised columns
+    rough: bool = False  # whether `mix` needs refining
 
     def involved(self) -> np.ndarray:
         """The columns on either side, in order. Constant ones are on neither."""
@@ -85,7 +89,15 @@ def cholesky(matrix: Array, single: bool = False) -> tuple[Array, float]:
 
 def inverse_norm_of(upper: Array) -> float:
     reciprocal = lapack.dpocon(upper, 1.0)[0]
-    return 1 / reciprocal if reciprocal > 0 else np.inf
+    if not reciprocal > 0:
+        return np.inf
+    # LAPACK starts from a vector of ones, and so can miss that two columns nearly cancel.
+    pivots = np.abs(upper.diagonal())
+    least = int(pivots.argmin())
+    if pivots[least] > _SOUND_PIVOT:
+        return 1 / reciprocal
+    column = _solve_with(upper, np.eye(1, len(upper), least)[0])
+    return max(1 / reciprocal, float(np.abs(column).sum()))
 
 
 def refines_quickly(roundoff: float, inverse_norm: float) -> bool:
@@ -132,7 +144,8 @@ def pivoted(root: Array, moments: Moments, ridge: Array, norms: Array) -> Factor
     dependence = None
     if 0 < rank < len(order):
         mix = solve_triangular(leading, upper[:rank, rank:], check_finite=False)
-        dependence = Dependence(basic, order[rank:], without_dust(mix, inverse_norm), root)
+        mix, rough = without_dust(mix, inverse_norm), inverse_norm > _MILD_INVERSE
+        dependence = Dependence(basic, order[rank:], mix, root, rough)
     return Factor(
         moments, ridge, norms, solve, inverse_norm, DOUBLE, rank, dependence, leading, basic
     )

@@ -14,6 +14,8 @@ from linbench.backends.solvers.source import Source
 # rounding in their dependence. It is then refined, at a few passes for each dependent column.
 _MILD_BITS = 10
 MOST_REFINED = 32
+# More are refined where a pass for each reads no more than this in all.
+_CHEAP_ELEMENTS = 5 * 10**6
 _ROUNDS = 3
 # How far apart sizes, and the eigenvalues of the moves' Gram matrix, may be for `_by_moves`.
 _MOST_RATIO = 1e8
@@ -95,7 +97,8 @@ class Shortener:
         if not self.squeezed:  # exp2 of a large power is not accurate enough
             self.sizes = np.ldexp(norms, powers.min() - powers)
         far = (np.abs(shift[self.columns]) > norms * 2**_MILD_BITS).any()
-        if (far or spread > _MILD_BITS) and len(self.dependent) <= MOST_REFINED:
+        most = max(MOST_REFINED, _CHEAP_ELEMENTS // (max(source.rows, 64) * source.features))
+        if (far or ties.rough or spread > _MILD_BITS) and len(self.dependent) <= most:
             mix, self.constants = refined_mix(
                 source, factor, self.basic, self.dependent, centring, 0.0
             )

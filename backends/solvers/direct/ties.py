@@ -54,7 +54,8 @@ class Split(NamedTuple):
 
 def split(matrix: Array, roundoff: float) -> Split | None:
     """By Cholesky with pivoting, which overwrites `matrix`. Its diagonal must be one."""
-    upper, order, rank, _ = lapack.dpstrf(matrix.T, roundoff**0.5, overwrite_a=True)
+    least_pivot = min(roundoff**0.5, 2**16 * roundoff)  # well clear of a long relation's rounding
+    upper, order, rank, _ = lapack.dpstrf(matrix.T, least_pivot, overwrite_a=True)
     if not 0 < rank < len(matrix):
         return None
     leading, edge = np.asfortranarray(np.triu(upper[:rank, :rank])), upper[:rank, rank:]
@@ -65,7 +66,7 @@ def split(matrix: Array, roundoff: float) -> Split | None:
     return Split(order[:rank] - 1, order[rank:] - 1, leading, inverse_norm_of(leading), mix)
 
 
-def _in_whole_numbers(found: Split, sizes: Array, roundoff: float) -> Array | None:
+def in_whole_numbers(found: Split, sizes: Array, roundoff: float) -> Array | None:
     """The exact mix, if in the caller's units it is whole, as for indicators, totals and copies."""
     mix, unit = found.mix, sizes[found.basic, None] / sizes[found.dependent]
     doubt = SAFETY * roundoff * found.inverse_norm * np.sqrt(1 + (mix * mix).sum(axis=0))
@@ -115,7 +116,7 @@ def confirmed(source: Source, whole: Factor, matrix: Array, centring: bool) -> F
     if found is None or not refines_quickly(whole.roundoff, found.inverse_norm):
         return None
     sizes = whole.norms / whole.moments.frame.scale[: len(matrix)]
-    exact = _in_whole_numbers(found, sizes, whole.roundoff)
+    exact = in_whole_numbers(found, sizes, whole.roundoff)
     if exact is None and whole.roundoff > DOUBLE:
         return None
     found = found._replace(

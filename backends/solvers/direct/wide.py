@@ -18,12 +18,11 @@ from linbench.backends.solvers.direct.factors import (
     on_basic_columns,
     refines_quickly,
 )
+from linbench.backends.solvers.direct.minimum_norm import MOST_REFINED
 from linbench.backends.solvers.direct.refinement import SAFETY, Refined
 from linbench.backends.solvers.moments import Moments
 from linbench.backends.solvers.source import Source
 
-# With fewer, QR is as quick, and can refine each dependent column.
-_LEAST_FEATURES = 64
 # A last step this large shows that the condition estimate was wrong.
 _SETTLED = 1e-7
 # Up to this condition number of the Gram matrix, float64 leaves small slopes their eleven digits.
@@ -75,7 +74,8 @@ class RowSpace:
 
 
 def row_space(source: Source, moments: Moments, centring: bool) -> RowSpace | None:
-    suits = source.features >= _LEAST_FEATURES and not moments.complete and moments.frame.is_mild()
+    # With fewer features, QR is as quick, and can refine each dependent column.
+    suits = source.features > MOST_REFINED and not moments.complete and moments.frame.is_mild()
     data = source.on_host() if suits and moments.rows > 1 else None
     return None if data is None else RowSpace(source, data, moments, centring)
 
@@ -122,7 +122,11 @@ def least_slopes(rows: RowSpace) -> tuple[int, list[Refined]] | None:
     with thread_limit.for_lapack(size):
         if not refines_quickly(DOUBLE, largest * inverse_norm):
             found = ties.split(matrix, DOUBLE)
-            if found is None or not _repeats_hold(rows, found.probe(), lengths):
+            if found is None:
+                return None
+            if (exact := ties.in_whole_numbers(found, lengths / rows.roots, DOUBLE)) is not None:
+                found = found._replace(mix=exact)
+            if not _repeats_hold(rows, found.probe(), lengths):
                 return None
             basic, dependent, upper, inverse_norm, mix = found
             if not refines_quickly(DOUBLE, largest * inverse_norm):

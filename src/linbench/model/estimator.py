@@ -45,8 +45,8 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
     """Least squares, ridge, lasso or elastic net on dense data, by `linbench.fit`.
 
     The parameters are that function's, with `fit_intercept`, `max_iter` and `random_state` for
-    `intercept`, `max_epochs` and `seed`. `n_jobs` caps the threads of the Numba kernels; by
-    default they use every core. X is never changed, whatever `copy_X` says.
+    `intercept`, `max_epochs` and `seed`. `n_jobs` caps the threads that linbench starts, by
+    default one for each core. X is never changed, whatever `copy_X` says.
 
     After `fit`, `coef_`, `intercept_` and `rank_` have scikit-learn's shapes. `n_iter_` is the
     most epochs that a target took, and 1 for the direct solver.

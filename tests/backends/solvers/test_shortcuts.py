@@ -32,7 +32,8 @@ def assert_exact(X, y, backend, qr=0, **options):
         exact.solve(X, y, **options),
     )
     assert_digits(X, fit.coef, right.theta[-X.shape[1] :])
-    assert fit.theta[0] == pytest.approx(right.theta[0], rel=1e-11, abs=1e-14 * y.std())
+    floor = 1e-3 * (np.abs(right.theta[-X.shape[1] :]) * X.std(axis=0)).max()
+    assert fit.theta[0] == pytest.approx(right.theta[0], rel=1e-11, abs=1e-11 * floor)
     assert fit.rank == (None if "l2" in options else right.rank)
     assert qr is None or count == qr
 
@@ -86,6 +87,27 @@ def test_a_small_part_of_a_dependence_among_close_columns_is_kept(backend, bits)
     a, b, _, c = X.T
     X = np.c_[2**12 * a, 2**12 * a + b, c, 0.75 * 2**12 * a + c * 2.0 ** (12 - bits)]
     assert_exact(X, y, backend, qr=None)
+
+
+@pytest.mark.parametrize(("backend", "dtype"), [("numba", "float64"), ("numpy", "float32")])
+@pytest.mark.parametrize("seed", range(6))
+def test_a_copy_that_lapacks_condition_estimate_misses(backend, dtype, seed):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(5000, 100))
+    X[:, 0] = random.integers(0, 10, 5000)
+    X[:, -1] = 100 * X[:, 0]
+    fit = linbench.fit(X, X[:, 0] + random.normal(size=5000), backend=backend, dtype=dtype)
+    assert (fit.rank, fit.coef[-1]) == (99, pytest.approx(100 * fit.coef[0], rel=1e-11))
+
+
+@on_the_fast_backends
+@pytest.mark.parametrize("size", [1e4, 1e5, 1e6])
+@pytest.mark.parametrize("factor", [0.5, 2.5])
+def test_a_copy_beside_a_close_column(backend, size, factor):
+    random = np.random.default_rng(18)
+    a = np.rint(random.normal(size=200) * size)
+    b = a + random.integers(-10, 11, 200)
+    assert_exact(np.c_[a, b, factor * a], b - a + random.normal(size=200), backend, qr=None)
 
 
 @on_the_fast_backends
@@ -148,12 +170,19 @@ def test_options_on_wide_data(backend, options):
     assert_exact(WIDE["repeated rows"](X), y, backend, **options)
 
 
+@pytest.mark.parametrize("offset", [1e3, 1e5])
+def test_repeated_rows_among_close_ones(offset):
+    X, y = wide(5)
+    assert_exact(WIDE["repeated rows"](X) + offset, y, "numpy", intercept=False)
+
+
 @on_the_fast_backends
 def test_rows_that_differ_only_in_small_columns_are_not_merged(backend):
     X, y = wide(2)
     X[1, :33], X[:, 33:] = X[0, :33], X[:, 33:] * 2.0**-30
     fit, count = fit_counting_qr(X, y, backend=backend)
     assert (fit.rank, count) == (6, 1)
+    assert np.abs(fit.predict(X) - y).max() <= 1e-11 * y.std()
 
 
 @on_the_fast_backends
