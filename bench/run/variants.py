@@ -104,7 +104,9 @@ def leeway(answer: Reference, target: Target, dtype: str, l1: float, l2: float) 
     column_scales = in_columns and answer.unique and not l1 and not l2
     # Rounded apart by more than the reference overlooks, dependent columns would cease to be so.
     keeps_rank = answer.unique or rounding[:-1].max() <= ROUNDING_MARGIN * EPSILON / 2
-    stretch = in_columns and in_target and not column_scales and bool(keeps_rank)
+    # A stretch keeps the optimum, and not the steps towards it.
+    optimal = np.array_equal(target.standardised, answer.standardised)
+    stretch = in_columns and in_target and not column_scales and bool(keeps_rank) and optimal
     return Leeway(True, column_scales, in_target and not l1, in_target, stretch)
 
 
@@ -117,7 +119,8 @@ def variants(
     """
     weights = target.standardised[1:] ** 2
     means, slopes = target.scaling.mean, target.scaling.theta(target.standardised)[1:]
-    spreads = (target.scaling.std * target.scaling.varies)[:-1]
+    # y can follow the columns' means for one set of slopes only, so not where others are right too.
+    spreads = (target.scaling.std * target.scaling.varies)[:-1] * (target.design is None)
     last = Variant(np.ones(len(weights)))
     while True:
         yield last

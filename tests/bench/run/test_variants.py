@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import linbench
 from linbench.bench.oracle import reference
 from linbench.bench.run.clock import Clock
 from linbench.bench.run.datasets import InMemory, Synthetic
@@ -12,8 +13,8 @@ from linbench.bench.run.variants import variants
 from linbench.bench.run.workloads import Workloads
 
 
-def drawn(dataset, count, dtype="float64", l1=0.0, l2=0.0):
-    work = Workloads(l1, l2, Clock()).get(dataset, dtype, "converge", "direct")
+def drawn(dataset, count, dtype="float64", l1=0.0, l2=0.0, mode="converge", solver="direct"):
+    work = Workloads(l1, l2, Clock()).get(dataset, dtype, mode, solver)
     data = dataset.part(0, dataset.rows, dtype)
     stream = variants(work.target, work.leeway, dataset.rows, dtype, np.random.default_rng(0))
     for variant in islice(stream, count):
@@ -66,3 +67,20 @@ def test_a_changed_value_or_order_is_noticed():
     assert not variant.is_in(data, (X[::-1], y[::-1]))
     X[-1, -1] = np.nextafter(X[-1, -1], 9)
     assert not variant.is_in(data, (X, y))
+
+
+@pytest.mark.parametrize(
+    ("kind", "rows", "features", "solver", "l1", "mode"),
+    [
+        ("full-one-hot", 300, 20, "gd", 0, "converge"),
+        ("full-one-hot", 300, 4, "gd", 0, "epochs"),
+        ("independent", 20, 60, "cd", 0, "converge"),
+        ("independent", 3, 60, "gd", 0, "epochs"),
+        ("one-hot", 20, 60, "cd-gram", 0.01, "converge"),
+    ],
+)
+def test_any_of_several_best_thetas_passes_on_every_variant(kind, rows, features, solver, l1, mode):
+    dataset = Synthetic(rows, features, 0.5, 1.5, 0, kind)
+    for work, variant, data in drawn(dataset, 5, l1=l1, mode=mode, solver=solver):
+        fit = linbench.fit(*data, backend="numpy", **work.options)
+        assert work.judge(variant.original(fit.theta), fit.epochs)[1] == ""
