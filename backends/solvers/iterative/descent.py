@@ -30,7 +30,9 @@ from linbench.backends.solvers.settings import Settings, Snapshot
 from linbench.backends.solvers.source import Source
 from linbench.backends.solvers.units import FramedModel
 
-_MOST_TIGHTENINGS = 3
+_TIGHTENING = 8.0
+# A test on data as it is can be out by any factor, and not just by rounding.
+_MOST_TIGHTENINGS, _MOST_RAW_TIGHTENINGS = 3, 20
 
 
 class Ending(NamedTuple):
@@ -152,9 +154,9 @@ class Descent:
         settings, setup, watcher = self.settings, self.setup, Watcher(self.settings)
         vectors = self.problem.vector(self.start), setup.zeros(), self.method.own_state(setup)
         state, patience = State(*vectors, 0, 0.0, 0.0, UNMEASURED), Patience(setup, self.tuning)
-        least, tightenings = setup.least, 0
-        while tightenings <= _MOST_TIGHTENINGS:
-            state = self._run(state, least / 8**tightenings, patience, watcher)
+        least, strictness, tightenings, raw = setup.least, 1.0, 0, not settings.standardize
+        while tightenings <= (_MOST_RAW_TIGHTENINGS if raw else _MOST_TIGHTENINGS):
+            state = self._run(state, least / strictness, patience, watcher)
             running = state.status == RUNNING
             if settings.epochs is not None or not (running or state.status == CONVERGED):
                 break
@@ -165,20 +167,22 @@ class Descent:
                 patience.allow_for(least := found)
                 if found or not settings.finishes_directly:
                     continue
-            in_doubt = evidence.rounding_matters(least)
+            # The driver tests the theta that it steps, and `tol` is about the standardised one.
+            in_doubt = raw or evidence.rounding_matters(least)
             if not running and not in_doubt:
                 break
             if settings.finishes_directly and not (running and state.epoch == settings.max_epochs):
                 return finished(evidence.optimum(), settings, state.epoch, watcher)
-            if settings.stop_cost is not None or not in_doubt:
+            if not in_doubt or (settings.stop_cost is not None and (running or not raw)):
                 break
             # Rounding can as well keep the test from passing as pass it wrongly.
-            if evidence.is_within_tol():
+            if (excess := evidence.excess()) <= 1:
                 state = state._replace(status=CONVERGED)
                 break
             if running:
                 break
             state, tightenings = state._replace(status=RUNNING), tightenings + 1
+            strictness *= max(_TIGHTENING, excess) if raw and excess < np.inf else _TIGHTENING
         watcher.show(last := self._snapshot(state))
         model = self.problem.framed(self.backend.to_host(state.theta))
         condition = setup.greatest / least if least else np.inf

@@ -12,6 +12,7 @@ from linbench.backends.solvers.iterative.problem import Problem
 from linbench.backends.solvers.units import for_model
 
 _EPSILON = {name: float(np.finfo(name).eps) for name in ("float32", "float64")}
+_ROUNDINGS = 4
 # A smaller gradient has no square.
 _UNDERFLOW = {name: float(np.finfo(name).tiny) ** 0.5 for name in _EPSILON}
 
@@ -21,7 +22,7 @@ def allowed_error(problem: Problem) -> tuple[float, float]:
     settings = problem.settings
     # On the way to `stop_cost`, converging only serves to show that it is out of reach.
     tolerance = settings.tolerance * (1.0 if settings.stop_cost is None else 1e-4)
-    return tolerance, 4 * _EPSILON[settings.dtype] * (2 * problem.zero_cost or 1.0) ** 0.5
+    return tolerance, _ROUNDINGS * _EPSILON[settings.dtype] * (2 * problem.zero_cost or 1.0) ** 0.5
 
 
 class Evidence(NamedTuple):
@@ -65,12 +66,28 @@ class Evidence(NamedTuple):
             moments = for_model(source.moments(), settings.intercept, settings.l2)
         return find_optimum(source, moments, settings, slopes)
 
-    def is_within_tol(self) -> bool:
-        """By finding the optimum, which takes passes over the rows."""
+    def excess(self) -> float:
+        """How many times too large the error is. Finding the optimum takes passes over the rows."""
         problem, optimum = self.problem, self.optimum()
+        if not optimum.reached:
+            return np.inf
         error = self.theta - problem.from_user(optimum.theta[1 - problem.first_slope :])
-        varying = problem.moments.variance[:-1] > 0
-        if problem.first_slope and (problem.settings.standardize or not varying.all()):
+        if not problem.settings.standardize:
+            return self._excess_once_standardised(error)
+        if problem.first_slope:
             error[0] = self.gradient[0]  # the mean residual, which no rounded theta obscures
-        error[problem.first_slope :] *= varying
-        return optimum.reached and float(np.linalg.norm(error)) <= self._errors()[0]
+        error[problem.first_slope :] *= problem.moments.variance[:-1] > 0
+        return float(np.linalg.norm(error)) / self._errors()[0]
+
+    def _excess_once_standardised(self, error: Array) -> float:
+        """In the data's own units, the intercept or one large slope would hide the others."""
+        problem, spread = self.problem, self.problem.target_spread
+        rounding = _ROUNDINGS * _EPSILON[problem.settings.dtype]
+        if spread:
+            size = float(np.linalg.norm(self.theta * problem.spreads)) or spread
+        else:  # a constant target has only its level to go by
+            size = (2 * problem.zero_cost or 1.0) ** 0.5
+        # No theta can put the mean prediction nearer than its own terms' rounding.
+        level = abs(problem.means @ error) - rounding * np.abs(problem.means * self.theta).sum()
+        distance = np.linalg.norm(np.append(error * problem.spreads, max(level, 0.0)))
+        return float(distance / (allowed_error(problem)[0] * size + rounding * spread))

@@ -152,7 +152,9 @@ class _Search:
         found = ActiveSet(curvature, limits, self._working(self.theta), slopes, *kinds)
         ended = found.minimise()
         moved = self.theta + decimals(found.step)
-        self.theta = np.where(moved * decimals(np.sign(found.values)) > 0, moved, 0 * self.norms)
+        # A long step's rounding can carry a value past the bound.
+        signs = np.sign(found.values).clip(0 if self.settings.positive else -1, 1)
+        self.theta = np.where(moved * decimals(signs) > 0, moved, 0 * self.norms)
         return found, ended
 
     def is_within(self, error: float, tolerance: float) -> bool:

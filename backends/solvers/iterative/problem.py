@@ -60,12 +60,18 @@ class Problem:
         self.target_unit = float(unit[-1])
         self.l2 = self._of_slopes((np.sqrt(settings.l2) * self.frame.scale * self.gain)[:-1] ** 2)
         l1 = settings.l1 * unit[:-1] * unit[-1] if settings.l1 else np.zeros(source.features)
-        self.high = self._of_slopes(np.minimum(l1, _HUGE))
-        self.low = self._of_slopes(np.full_like(l1, -_HUGE)) if settings.positive else -self.high
+        # The bound gives way to any slope steeper than this, and raw data can have very steep ones.
+        wall = _HUGE if settings.standardize else float(np.finfo(settings.dtype).max)
+        self.high = self._of_slopes(np.minimum(l1, wall))
+        self.low = self._of_slopes(np.full_like(l1, -wall)) if settings.positive else -self.high
         squares = moments.variance * self._stretch * self._stretch + self._mean**2
         self.diagonal = self._of_slopes(squares[:-1], 1.0) + self.l2
         self.steepest = float(self.diagonal.max())
-        self._means = self._of_slopes(self._mean[:-1], 1.0)
+        self.means = self._of_slopes(self._mean[:-1], 1.0)
+        deviations = np.sqrt(moments.variance) * self._stretch
+        self.target_spread = float(deviations[-1])
+        # What standardises each slope, for a run on data as it is.
+        self.spreads = np.hypot(self._of_slopes(deviations[:-1]), np.sqrt(self.l2))
         self.zero_cost = float(squares[-1]) / 2
         self._leasts: dict[bytes, float] = {}
 
@@ -109,14 +115,14 @@ class Problem:
         if self.settings.standardize:
             gram[:first, :first] = 1.0
         else:
-            gram += np.outer(self._means, self._means)
+            gram += np.outer(self.means, self.means)
         return gram
 
     @cached_property
     def target_products(self) -> Array:
         """`X'y / n` of the standardised design."""
         centred = self.moments.covariance[:-1, -1] * self._stretch[:-1] * self._stretch[-1]
-        return self._of_slopes(centred) + self._means * self._mean[-1]
+        return self._of_slopes(centred) + self.means * self._mean[-1]
 
     @cached_property
     def _root(self) -> Array:
@@ -127,7 +133,7 @@ class Problem:
     def _gram_of(self, columns: np.ndarray, single: bool) -> Array:
         """Part of `gram`, from a pass over just those columns."""
         picked = np.flatnonzero(columns[self.first_slope :])
-        gram = np.outer(self._means[columns], self._means[columns])
+        gram = np.outer(self.means[columns], self.means[columns])
         if len(picked):
             sums = self.source.gram_of(picked, self.moments.frame, single)
             moments = centre(sums)[2] if self.first_slope else sums[1:, 1:] / sums[0, 0]
@@ -189,7 +195,7 @@ class Problem:
             if values[0] > _RESOLVED * values[-1]:
                 return float(values[0]), float(values[-1])
         centred = self._root[:, columns]
-        means = self._means[columns]
+        means = self.means[columns]
         singular = np.linalg.svd(np.vstack([means, centred]), compute_uv=False)
         greatest = float(singular[0] ** 2 + l2.max())
         if self.settings.l2:
