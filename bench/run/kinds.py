@@ -79,7 +79,8 @@ def generate(
     pilot = KINDS[kind](model, _PILOT_ROWS, features)
     coef /= np.where(np.ptp(pilot, axis=0) > 0, pilot.std(axis=0), 1)
     # einsum, unlike BLAS, gives the same bits whatever the threads and the number of rows.
-    coef /= np.einsum("ij,j->i", pilot, coef).std() or 1
+    signal = np.einsum("ij,j->i", pilot, coef)
+    coef /= signal.std() if np.ptp(signal) else 1  # a constant's computed deviation is rounding
     X = KINDS[kind](np.random.default_rng([seed, 1, block]), rows, features)
     errors = np.random.default_rng([seed, 2, block]).standard_normal(rows)
     return X, 3 + np.einsum("ij,j->i", X, coef) + noise * errors

@@ -76,3 +76,10 @@ def test_a_session_ranks_each_kind_and_says_which(tmp_path):
 def test_settings_that_would_be_ignored_are_refused(given, message):
     with pytest.raises(linbench.InputError, match=message):
         resolve(given)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_constant_column_leaves_the_target_at_its_usual_level(seed):
+    X, y = generate("full-one-hot", 1000, 1, seed)
+    assert (X == 1).all() and 0.4 < abs(y.mean() - 3) < 2.1
+    assert y.std() == pytest.approx(0.5, rel=0.1)
