@@ -43,7 +43,8 @@ def costs(view: View, painter: Painter) -> Iterator[Figure]:
             for at, part in enumerate(_PARTS)
         ]
         title = f"From a new process to the first answer at {size}"
-        yield Figure(title, stacks(rows, _PARTS, "seconds"), "The start, plus one warm call.")
+        note = f"The start, plus one warm call.{view.only(size)}"
+        yield Figure(title, stacks(rows, _PARTS, "seconds"), note)
 
 
 def _split(entry: Entry, start: payback.StartUp) -> str:
@@ -61,7 +62,8 @@ def memory_used(view: View, painter: Painter) -> Iterator[Figure]:
         used = ((entry, measure(entry.cell)) for entry in entries)
         if rows := [row(e, memory(size), x=size / 1e6) for e, size in used if size is not None]:
             rows.sort(key=lambda row: row["x"])
-            yield Figure(title, painter.bars(rows, "MB"), f"At {entries[0].size}.")
+            size = entries[0].size
+            yield Figure(title, painter.bars(rows, "MB"), f"At {size}.{view.only(size)}")
 
 
 def _added_bytes(cell: Cell) -> int | None:
@@ -89,5 +91,6 @@ def limit(view: View, painter: Painter) -> Iterator[Figure]:
     shares = [(entry, share_of_limit(entry)) for entry in _at_largest(entries)]
     if rows := [row(e, f"{rounded(100 * s, 2)}%", x=100 * s) for e, s in shares if s is not None]:
         rows.sort(key=lambda row: -row["x"])
-        note = f"At {shares[0][0].size}, {MODES[entries[0].cell.mode]}."
+        size = shares[0][0].size
+        note = f"At {size}, {MODES[entries[0].cell.mode]}.{view.only(size)}"
         yield Figure("Share of the limit", painter.bars(rows, "% of the limit", end=100), note)

@@ -9,7 +9,7 @@ from linbench.bench.report.drawing import Axis, Painter, Row, row
 from linbench.bench.report.duels import lead
 from linbench.bench.report.formatting import digits, duration, factor, interval, listing
 from linbench.bench.report.labels import MODES, Names, Size, parallelism
-from linbench.bench.report.overlay import Entry, View
+from linbench.bench.report.overlay import FASTEST, Entry, View
 from linbench.bench.sessions.record import Mode
 from linbench.model.plots.saving import Figure
 
@@ -65,13 +65,14 @@ def time_taken(view: View, painter: Painter) -> Iterator[Figure]:
     chosen = any(any(name.counts(entry.cell)) for entry in view.entries)
     best = " Each is at its fastest thread or worker count." if chosen else ""
     for sweep in lines:
+        note = f"With {sweep.fixed}. Lower is faster.{view.only(sweep.sizes[0])}"
         for mode, entries in timed.items():
             on_line = [entry for entry in entries if entry.size in sweep.sizes]
             if points := [_point(e, name, "y", x=getattr(e.size, sweep.axis)) for e in on_line]:
                 title = f"Time against {sweep.axis}, {_work(mode, entries)}"
                 for caption, rows in _panels(title, points).items():
                     chart = painter.lines(rows, Axis(sweep.axis, "count"), _TIME[mode])
-                    yield Figure(caption, chart, f"With {sweep.fixed}. Lower is faster.{best}")
+                    yield Figure(caption, chart, f"{note}{best}")
     for size in (size for size in sizes if not any(size in line.sizes for line in lines)):
         for mode, entries in timed.items():
             at_size = sorted((e for e in entries if e.size == size), key=lambda e: e.timing)
@@ -115,11 +116,13 @@ def speed_up(view: View, painter: Painter) -> Iterator[Figure]:
                 ]
                 for caption, rows in _panels(title, gains).items():
                     chart = painter.lines(rows, Axis(along, "count"), axis)
-                    yield Figure(caption, chart, f"With {lines[0].fixed}. Higher is faster.")
+                    note = f"With {lines[0].fixed}. Higher is faster.{view.only(on_line[0])}"
+                    yield Figure(caption, chart, note)
             else:
                 rows = [_gain(e, base, "x") for e, base in pairs if e.size == max(sizes)]
                 rows.sort(key=lambda row: -row["x"])
-                yield Figure(title, painter.dots(rows, axis), f"At {max(sizes)}.")
+                note = f"At {max(sizes)}.{view.only(max(sizes))}"
+                yield Figure(title, painter.dots(rows, axis), note)
 
 
 def _descent(entry: Entry, **labels: str) -> list[Row]:
@@ -140,9 +143,9 @@ def _busiest(entries: list[Entry]) -> tuple[Size, list[Entry]]:
     return max(grouped(entries, lambda e: e.size).items(), key=lambda at: (len(at[1]), at[0]))
 
 
-def _error_figure(title: str, size: Size, rows: list[Row], painter: Painter) -> Figure:
+def _error_figure(title: str, view: View, size: Size, rows: list[Row], painter: Painter) -> Figure:
     chart = painter.lines(rows, Axis("time", "seconds"), Axis("error of theta", "error"))
-    return Figure(title, chart, f"At {size}. A mark shows where each run ended.")
+    return Figure(title, chart, f"At {size}.{view.only(size)} A mark shows where each run ended.")
 
 
 def error(view: View, painter: Painter) -> Iterator[Figure]:
@@ -150,7 +153,7 @@ def error(view: View, painter: Painter) -> Iterator[Figure]:
         size, at_size = _busiest(entries)
         points = [point for entry in at_size for point in _descent(entry)]
         for title, rows in _panels(f"Error against time, {view.title}", points).items():
-            yield _error_figure(title, size, rows, painter)
+            yield _error_figure(title, view, size, rows, painter)
 
 
 def solver_race(views: list[View], painter: Painter) -> list[Figure]:
@@ -163,7 +166,7 @@ def solver_race(views: list[View], painter: Painter) -> list[Figure]:
         if len(best) > 1:
             rows = [point for entry in best for point in _descent(entry, solver=entry.cell.solver)]
             title = f"Each solver on its fastest backend, {dtype}"
-            figures.append(_error_figure(title, size, rows, painter))
+            figures.append(_error_figure(title, View(FASTEST, dtype, entries), size, rows, painter))
     return figures
 
 

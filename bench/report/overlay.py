@@ -82,6 +82,11 @@ class View(NamedTuple):
     def title(self) -> str:
         return self.dtype if self.solver == OWN else f"{self.solver}, {self.dtype}"
 
+    def only(self, size: Size) -> str:
+        """What a chart of this size's dataset alone adds to its note."""
+        datasets = len({entry.cell.dataset for entry in self.entries})
+        return f" Only {size.dataset} is shown, of {datasets} datasets." * (datasets > 1)
+
     def timed(self, mode: str) -> list[Entry]:
         """Each implementation's best cell at each size, which is the one the verdict speaks of."""
         ranked = [e for e in self.entries if is_ranked(e.cell) and e.cell.mode == mode]

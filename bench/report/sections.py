@@ -21,7 +21,8 @@ SECTIONS = (
         "agreement",
         "Do the thetas agree?",
         "Every result was checked before it was ranked. float64 holds about 16 digits and float32 "
-        "about 7; an iterative solver stops at its tolerance, short of that.",
+        "about 7; an iterative solver stops at its tolerance, short of that. Where the data does "
+        "not determine theta, a whole fit's digits are those of its predictions.",
         figures.agreement,
     ),
     Section(
@@ -49,8 +50,9 @@ SECTIONS = (
     Section(
         "error",
         "Error against time",
-        "The relative distance from the reference theta as a fit goes on. Watching a fit "
-        "slows it, so these times can exceed the ones above.",
+        "The relative distance from the reference theta as a fit goes on, or from its predictions "
+        "where the data does not determine theta. Watching a fit slows it, so these times can "
+        "exceed the ones above.",
         figures.error,
     ),
     Section(

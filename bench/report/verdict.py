@@ -131,7 +131,16 @@ def _uneven(cell: Cell) -> bool:
 
 def _agreement(session: Session) -> list[str]:
     ranked = sorted(filter(is_ranked, session.cells), key=lambda c: precedence(c.solver, c.dtype))
-    kinds = grouped(ranked, lambda c: f"{c.dtype} by {c.solver}" if c.method.loose_tol else c.dtype)
-    parts = [f"{count(int(min(map(digits, c))), 'digit')} in {kind}" for kind, c in kinds.items()]
-    sentence = f"Every ranked theta matches its reference to at least {listing(parts)}."
-    return [sentence] if ranked else []
+    by_predictions = [cell for cell in ranked if "predictions" in cell.flags]
+    by_theta = [cell for cell in ranked if "predictions" not in cell.flags]
+    other = "other " * bool(by_predictions)
+    claims = {
+        "Where the data does not determine theta, whole fits' predictions match": by_predictions,
+        f"Every {other}ranked theta matches its reference": by_theta,
+    }
+    return [f"{claim} to at least {_fewest_digits(c)}." for claim, c in claims.items() if c]
+
+
+def _fewest_digits(cells: list[Cell]) -> str:
+    kinds = grouped(cells, lambda c: f"{c.dtype} by {c.solver}" if c.method.loose_tol else c.dtype)
+    return listing(f"{count(int(min(map(digits, c))), 'digit')} in {k}" for k, c in kinds.items())

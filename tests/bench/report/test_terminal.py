@@ -80,3 +80,11 @@ def test_the_log_of_many_passes_is_short(cell, capsys):
                 show(index, done, len(cells), one)
     passes = re.findall(r"pass (\d+)", capsys.readouterr().err)
     assert list(map(int, passes)) == [1] * 7 + [2, 4, 8, 16, 32]
+
+
+def test_other_kinds_of_data_are_not_called_sizes(shown, cell):
+    cells = [cell("numpy", 1, dataset=f"kind-of-data-{n}") for n in range(7)]
+    text = shown(cells)
+    left_out = 7 - text.splitlines()[0].count("kind-of-data")
+    assert f"--tables shows {left_out} more datasets." in text
+    assert "more sizes." in shown([cell("numpy", 1, 10**6 + n) for n in range(20)])

@@ -90,7 +90,12 @@ def _table(found: list[Contest], cells: list[Cell], width: int, epoch: bool) -> 
     notes = ["; ".join(legend) + "."]
     if len(shown[0].ranked) > sum(len(shown[0].standings(size)) for size in shown[0].cells):
         notes.append("Each is at its best solver and thread count.")
-    hidden = {"size": len(sizes) - len(kept), "row": entrants - len(rows)}
+    datasets = {size.dataset for size in kept}
+    hidden = {
+        "dataset": len({size.dataset for size in sizes} - datasets),
+        "size": sum(size.dataset in datasets for size in sizes) - len(kept),
+        "row": entrants - len(rows),
+    }
     more = [count(number, f"more {noun}") for noun, number in hidden.items() if number]
     if more := more + ["other rankings"] * (len(found) > len(shown)):
         notes.append(f"--tables shows {listing(more)}.")
