@@ -6,6 +6,8 @@ from typing import Self
 
 from linbench.backends.solvers.settings import Snapshot
 
+_NOT_BEGUN = 0, -1
+
 
 class NotCompiled(Exception):
     """A kernel is not on disk. `job`, in any process with this source, puts it there."""
@@ -21,8 +23,9 @@ class Attempt:
     # Once there are any, a kernel that is not on disk raises `NotCompiled`.
     fits_on_trial: tuple[Hashable, ...] = ()
     is_last = False
-    # The last epoch that a callback was given in this attempt, and in the one before.
-    shown = shown_before = -1
+    # How far the callbacks have come in this attempt, and came in the one before: a run, of which
+    # cross-validation has many, and an epoch.
+    shown = shown_before = _NOT_BEGUN
 
     def __enter__(self) -> Self:
         self._token = current.set(self)
@@ -33,6 +36,7 @@ class Attempt:
 
     def again(self) -> None:
         self.fits_on_trial, self.is_last, self.shown_before = (), True, self.shown
+        self.shown = _NOT_BEGUN
 
 
 current: ContextVar[Attempt | None] = ContextVar("attempt", default=None)
@@ -46,9 +50,10 @@ def may_compile() -> bool:
 def call_back(callback: Callable[[Snapshot], object], snapshot: Snapshot) -> None:
     """It sees no epoch twice, and what it does is no part of the attempt."""
     if attempt := current.get():
-        if snapshot.epoch <= attempt.shown_before:
+        run, epoch = attempt.shown
+        attempt.shown = run + (snapshot.epoch <= epoch), snapshot.epoch
+        if attempt.shown <= attempt.shown_before:
             return
-        attempt.shown = snapshot.epoch
     token = current.set(None)
     try:
         callback(snapshot)

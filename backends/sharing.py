@@ -2,33 +2,46 @@
 
 import os
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import cache
 from queue import SimpleQueue
 
+_RETIRING_SECONDS = 0.05
+
 
 class _Pool:
     """`ThreadPoolExecutor` takes no work once the main thread has ended, though others go on."""
 
     def __init__(self) -> None:
-        self._jobs: SimpleQueue[tuple[Future[None], Callable[[], object]]] = SimpleQueue()
-        self._threads = 0
+        self._jobs: SimpleQueue[tuple[Future[None], Callable[[], object]] | None] = SimpleQueue()
+        self._threads: list[threading.Thread] = []
 
     def start(self, jobs: list[Callable[[], object]]) -> list[Future[None]]:
-        while self._threads < len(jobs):
-            threading.Thread(target=self._serve, name="linbench", daemon=True).start()
-            self._threads += 1
+        while len(self._threads) < len(jobs):
+            thread = threading.Thread(target=self._serve, name="linbench", daemon=True)
+            thread.start()
+            self._threads.append(thread)
         futures: list[Future[None]] = [Future() for _ in jobs]
         for entry in zip(futures, jobs, strict=True):
             self._jobs.put(entry)
         return futures
 
     def _serve(self) -> None:
-        while True:
-            # In a call of its own, so that an idle thread holds on to nobody's data.
-            self._do(*self._jobs.get())
+        while entry := self._jobs.get():
+            self._do(*entry)
+            del entry  # an idle thread must hold on to nobody's data
+
+    def retire(self) -> None:
+        """End the idle threads, of which Python would warn at a fork."""
+        threads, self._threads = self._threads, []
+        for _ in threads:
+            self._jobs.put(None)
+        deadline = time.monotonic() + _RETIRING_SECONDS
+        for thread in {*threads} - {threading.current_thread()}:
+            thread.join(deadline - time.monotonic())
 
     @staticmethod
     def _do(future: Future[None], job: Callable[[], object]) -> None:
@@ -44,7 +57,7 @@ class _Pool:
 pool = cache(_Pool)
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=pool.cache_clear)
+    os.register_at_fork(before=lambda: pool().retire(), after_in_child=pool.cache_clear)
 
 
 def share(task: Callable[[int, int], object], parts: int, threads: int, least_calls: int) -> None:

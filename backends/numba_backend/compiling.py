@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from functools import partial
 from types import FunctionType
 from typing import Any
@@ -106,14 +106,14 @@ def compile_checked(
     options = {**_STRICT, "nogil": True, **flags}
     if attempts.may_compile():
         return _load_or_compile(function, signature, name, stored, level, options)
-    # Another thread may be compiling, and hold the lock for seconds.
-    if not forks.compiling.acquire(timeout=_LOADING_SECONDS):
-        raise attempts.NotCompiled(name, None)
-    try:
+    with ExitStack() as held:
+        # Another thread may be compiling, for us or for the caller, and hold these for seconds.
+        for lock in forks.compiling, global_compiler_lock._lock:
+            if not lock.acquire(timeout=_LOADING_SECONDS):
+                raise attempts.NotCompiled(name, None)
+            held.callback(lock.release)
         if cache_files.read(name):
             return _load_or_compile(function, signature, name, stored, level, options)
-    finally:
-        forks.compiling.release()
     # Unlike pickle, this takes closures.
     request = serialize.dumps((dict(_CALLABLE), function, signature, name, stored, level, options))
     raise attempts.NotCompiled(name, partial(_fulfil, request))

@@ -148,6 +148,19 @@ threading.Thread(target=late).start()
     assert output_of(script) == "[2.]"
 
 
+def test_no_idle_thread_is_left_for_a_fork_to_warn_of():
+    script = """
+import numpy as np
+X = np.random.default_rng(0).normal(size=(300_000, 9))
+before = linbench.fit(X[:, 1:], X[:, 0], backend="numpy").theta
+if not os.fork():
+    os._exit(0)
+print(threading.active_count(), end=" ")
+print((linbench.fit(X[:, 1:], X[:, 0], backend="numpy").theta == before).all())
+"""
+    assert output_of(script) == "1 True"
+
+
 @pytest.mark.parametrize("count", [1, 3])
 def test_after_ctrl_c_no_thread_begins_more_of_a_pass(count):
     begun = []

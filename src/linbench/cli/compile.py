@@ -13,7 +13,7 @@ def command(
         str, typer.Option(metavar="A,B", help=f"{', '.join(SOLVERS)} or all.")
     ] = "all",
     dtype: Annotated[
-        str, typer.Option(metavar="A,B", help="float64, float32, or both.")
+        str, typer.Option(metavar="A,B", help="float64 or float32, or a list of both.")
     ] = "float64",
 ) -> None:
     """Compile Numba's kernels now, on every core, so that later fits find them on disk."""

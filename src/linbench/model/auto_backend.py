@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Hashable
-from functools import cache, partial, wraps
+from functools import partial, wraps
 
 from linbench.backends import attempts, registry
 from linbench.backends.numba_backend import cache_files
@@ -19,6 +19,7 @@ _TYPICAL_EPOCHS = 50
 
 _spent_in_numpy = 0.0
 _seen_kernels = False
+_numba_is_usable: bool | None = None
 # For each kind of fit, the kernel that it lacked. It stays on numpy until that is on disk.
 _misses: dict[Hashable, attempts.NotCompiled] = {}
 _MOST_MISSES = 256
@@ -49,9 +50,12 @@ def _gpu_backend(device: str) -> str:
     raise InputError("\n".join(dict.fromkeys(reasons)))
 
 
-@cache
 def _numba_works() -> bool:
-    return registry.describe("numba").usable
+    global _numba_is_usable
+    if _numba_is_usable is None:
+        _numba_is_usable = False  # for good if Ctrl-C leaves Numba half imported
+        _numba_is_usable = registry.describe("numba").usable
+    return _numba_is_usable
 
 
 def _may_be_compiled() -> bool:

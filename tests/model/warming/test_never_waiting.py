@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -67,6 +68,42 @@ def test_after_a_late_miss_numpy_finishes_and_the_callback_sees_each_epoch_once(
     assert [one.epoch for one in seen] == [one.epoch for one in fit.history] == [*range(10)]
     assert_allclose(fit.theta, linbench.fit(X, Y, backend="numpy", **options).theta)
     assert (linbench.fit(X, Y, **options).backend, lacking.runs) == ("numpy", 1)
+
+
+def test_a_callback_sees_every_fold_of_a_cross_validation_that_starts_again(lacking):
+    seen = {"auto": [], "numpy": []}
+    for backend, snapshots in seen.items():
+        linbench.cross_validate(
+            X, Y, epochs=9, history=1, callback=snapshots.append, backend=backend
+        )
+    assert auto_backend._misses
+    assert [one.epoch for one in seen["auto"]] == [one.epoch for one in seen["numpy"]]
+
+
+def test_after_ctrl_c_during_numbas_import_fits_stay_on_numpy(lacking, monkeypatch):
+    def interrupted(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(auto_backend, "_numba_is_usable", None)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(registry, "describe", interrupted)
+        linbench.fit(X, Y)
+    assert linbench.fit(X, Y).backend == "numpy"
+
+
+def test_a_kernel_is_not_waited_for_while_the_caller_compiles_its_own():
+    from numba.core.compiler_lock import global_compiler_lock
+
+    from linbench.backends.numba_backend.compiling import compile_checked
+
+    def load():
+        with attempts.Attempt() as attempt, pytest.raises(attempts.NotCompiled) as miss:
+            attempt.fits_on_trial = ("any",)
+            compile_checked(run, ())
+        return miss.value
+
+    with ThreadPoolExecutor(1) as pool, global_compiler_lock:
+        assert pool.submit(load).result(30).job is None
 
 
 def test_a_callback_that_names_numba_may_wait_for_it(lacking):

@@ -5,27 +5,22 @@ A thread feeds the child and reaps it, so that no caller waits for either. Both 
 
 import atexit
 import os
-import pickle
 import signal
-import subprocess
 import sys
 import threading
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from linbench.backends import forks
 from linbench.backends.numba_backend import cache_files
+from linbench.model.warming.children import SETTING, Job, have_done, launch
 from linbench.system import free_memory
 
-SETTING = "LINBENCH_BACKGROUND_COMPILE"
-_CHILD = str(Path(__file__).with_name("child.py"))
 # One missing kernel often hides the next, and a child takes a second to start.
 _IDLE_SECONDS = 3.0
 _LEAST_FREE_BYTES = 2**30
-
-Job = Callable[[], object]
 
 
 class _Compiler:
@@ -64,12 +59,8 @@ class _Compiler:
                 self.changed.wait_for(lambda: self.jobs or self.pauses, _IDLE_SECONDS)
                 if self.pauses or not self.jobs:
                     return
-                self.child = self.child or _launch(home)
-            line = pickle.dumps(self.jobs[0]).hex().encode() + b"\n"
-            while line:
-                line = line[self.child.stdin.write(line) :]
-            if not self.child.stdout.read(1):
-                raise EOFError
+                self.child = self.child or launch(home, in_background=True)
+            have_done(self.child, self.jobs[0])
             with self.changed:
                 del self.jobs[0]
                 self.has_delivered = True
@@ -95,18 +86,6 @@ class _Compiler:
     def kill(self) -> None:
         if child := self.child:
             child.kill()
-
-
-def _launch(home: Path) -> subprocess.Popen[bytes]:
-    return subprocess.Popen(
-        [sys.executable, "-P", _CHILD, str(home), *map(str, sys.path)],
-        bufsize=0,
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        env=os.environ | {SETTING: "0", "OPENBLAS_NUM_THREADS": "1"},
-        process_group=0,  # out of reach of Ctrl-C
-    )
 
 
 _compiler = _Compiler()

@@ -1,4 +1,4 @@
-"""The process that `background` starts. It is run as a script, and so imports little until it must.
+"""The process that `children` starts. It is run as a script, and so imports little until it must.
 
 Each line of its input is a pickled job, in hexadecimal, and it answers each with a line.
 """
@@ -30,14 +30,15 @@ def _wait_for_turn(folder: str) -> None:
 
 
 def main() -> None:
-    with suppress(AttributeError, OSError):
-        os.nice(10)  # at 19, fits that keep every core busy would starve it for minutes
     lines: SimpleQueue[str] = SimpleQueue()
     threading.Thread(target=_read, args=(lines,), daemon=True).start()
     answers = os.dup(1)
     os.dup2(2, 1)
-    folder, *sys.path = sys.argv[1:]
-    _wait_for_turn(folder)
+    in_background, folder, *sys.path = sys.argv[1:]
+    if int(in_background):
+        with suppress(AttributeError, OSError):
+            os.nice(10)  # at 19, fits that keep every core busy would starve it for minutes
+        _wait_for_turn(folder)
     from linbench.backends.numba_backend import cache_files
 
     if str(cache_files.writable_home()) != folder:
