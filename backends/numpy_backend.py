@@ -9,7 +9,6 @@ from linbench.backends.array_backend import ArrayBackend
 from linbench.backends.columns import Columns
 from linbench.backends.data import Array, Data, Frame, Layout, Native, Pair
 from linbench.backends.numerics import split_products
-from linbench.backends.numerics.double_double import add_up
 from linbench.backends.solvers.moments import Moments
 from linbench.backends.traits import NUMPY
 
@@ -72,11 +71,7 @@ class NumpyBackend(ArrayBackend):
         if share > rounding or data.weights is not None or not _is_mild(data, moments.frame):
             return None
         lengths = np.sqrt(moments.rows * (moments.variance + moments.offset**2))
-        sums = [
-            split_products.product(np.asarray(block.x), block.y, moments.frame, lengths, vector)
-            for block in self._blocks(data)
-        ]
-        return sums[0][0] + sums[0][1] if len(sums) == 1 else add_up(sums)[0], share
+        return numpy_passes.finer_product(data, moments.frame, lengths, vector), share
 
     def design(self, data: Data, layout: Layout) -> Native:
         if layout.walk != "whole":

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
+from functools import reduce
 from operator import iadd
 from typing import Any
 
@@ -9,7 +10,8 @@ import numpy as np
 
 from linbench.backends import sharing, thread_limit
 from linbench.backends.array_backend import least_gram_rows
-from linbench.backends.data import Array, Data, Frame
+from linbench.backends.data import Array, Data, Frame, Pair
+from linbench.backends.numerics import double_double, split_products
 from linbench.backends.numerics.tree_sums import merge_as_tree
 
 _BLOCK_ELEMENTS, _PART_ELEMENTS, _MOST_PARTS = 2**17, 2**19, 32
@@ -42,13 +44,11 @@ def _blocks(data: Data, shift: Array, height: int) -> Iterator[Array]:
         yield z
 
 
-def _total(term: Callable[[Array], Array], data: Data, frame: Frame, height: int) -> Array:
-    """The sum of `term` over the blocks. Each thread takes its own rows."""
-    (rows, features), shift = data.x.shape, frame.shift / frame.scale
-
-    def total_of(part: Data) -> Array:
-        return merge_as_tree(iadd, map(term, _blocks(part, shift, height)))
-
+def _shared[T](
+    total_of: Callable[[Data], T], merge: Callable[[T, T], T], data: Data, height: int
+) -> T:
+    """`total_of` all the rows. Each thread takes its own, `height` or more at a time."""
+    rows, features = data.x.shape
     count = min(rows // height, data.x.size // _PART_ELEMENTS, _MOST_PARTS) // 2 * 2
     threads = thread_limit.of_blas() if count else 0
     if not count or features > _TOO_WIDE or (features >= _SHARED_BY_BLAS and count < threads):
@@ -65,7 +65,17 @@ def _total(term: Callable[[Array], Array], data: Data, frame: Frame, height: int
     most = count if features >= _SHARED_BY_BLAS else min(count, _MOST_THREADS)
     with thread_limit.one_for_blas() if threads > 1 else nullcontext():
         sharing.share(task, count, min(threads, most, thread_limit.current.get()), count)
-    return merge_as_tree(iadd, totals)
+    return merge_as_tree(merge, totals)
+
+
+def _total(term: Callable[[Array], Array], data: Data, frame: Frame, height: int) -> Array:
+    """The sum of `term` over the blocks."""
+    shift = frame.shift / frame.scale
+
+    def total_of(part: Data) -> Array:
+        return merge_as_tree(iadd, map(term, _blocks(part, shift, height)))
+
+    return _shared(total_of, iadd, data, height)
 
 
 def _height(features: int) -> int:
@@ -87,3 +97,21 @@ def gram_product(data: Data, frame: Frame, vector: Array) -> Array:
     scale = np.concatenate([[1.0], frame.scale])
     model = vector * scale
     return _total(lambda z: z.dot(model.dot(z)), data, frame, _height(data.x.shape[1])) * scale
+
+
+def finer_product(data: Data, frame: Frame, lengths: Array, vector: Pair) -> Array:
+    """By `split_products`."""
+    features = data.x.shape[1]
+    height = _height(2 * features)  # it keeps two blocks
+
+    def term(x: Any, y: Array) -> Pair:
+        block = empty_block(x, len(lengths), len(y)).T
+        block[:, :features], block[:, features:] = x, y
+        return split_products.product(block, frame, lengths, vector)
+
+    def total_of(part: Data) -> Pair:
+        runs = (slice(start, start + height) for start in range(0, len(part.y), height))
+        return reduce(double_double.add, (term(part.x[run], part.y[run]) for run in runs))
+
+    high, low = _shared(total_of, double_double.add, data, height)
+    return high + low

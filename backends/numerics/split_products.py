@@ -25,10 +25,9 @@ def _head(values: Any, size: float) -> Any:
     return values + large - large
 
 
-def product(x: Array, y: Array, frame: Frame, lengths: Array, vector: Pair) -> Pair:
-    """`lengths` bound the framed columns' 2-norms."""
+def product(rest: Array, frame: Frame, lengths: Array, vector: Pair) -> Pair:
+    """Of the rows in `rest`, which is overwritten. `lengths` bound the framed columns' 2-norms."""
     unit = np.ldexp(2.0**-_HEAD_BITS, binary_exponents(lengths))
-    rest = np.concatenate([x, y], axis=1, dtype=np.float64)
     rest *= frame.scale / unit
     head, shift = np.rint(rest), frame.shift / unit
     rest -= head

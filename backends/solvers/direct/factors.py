@@ -82,13 +82,11 @@ def cholesky(matrix: Array, single: bool = False) -> tuple[Array, float]:
     with thread_limit.for_lapack(len(matrix)):
         factorise = lapack.spotrf if single else lapack.dpotrf
         upper, failed = factorise(matrix.T, overwrite_a=True, clean=False)
-    if single:
-        matrix.T[...], upper = upper, matrix.T
     return upper, np.inf if failed else inverse_norm_of(upper)
 
 
 def inverse_norm_of(upper: Array) -> float:
-    reciprocal = lapack.dpocon(upper, 1.0)[0]
+    reciprocal = (lapack.spocon if upper.dtype == np.float32 else lapack.dpocon)(upper, 1.0)[0]
     if not reciprocal > 0:
         return np.inf
     # LAPACK starts from a vector of ones, and so can miss that two columns nearly cancel.
@@ -106,6 +104,9 @@ def refines_quickly(roundoff: float, inverse_norm: float) -> bool:
 
 
 def _solve_with(upper: Array, right: Array) -> Array:
+    if upper.dtype == np.float32:
+        size = np.abs(right).max() or 1.0  # a late correction is below float32's range
+        return blas.strsv(upper, blas.strsv(upper, right / size, trans=1)).astype(float) * size
     if right.ndim > 1:
         return lapack.dpotrs(upper, right)[0]
     return blas.dtrsv(upper, blas.dtrsv(upper, right, trans=1))
