@@ -164,11 +164,14 @@ class NumbaBackend(NumpyBackend):
 
     def gram_product(self, data: Data, frame: Frame, vector: Pair, exact: bool) -> Pair:
         kernel = passes.exact_product_parts if exact else passes.product_parts
-        return add_rows(*_product_parts(kernel, data, frame, np.array(vector)))
+        high, low = _product_parts(kernel, data, frame, np.array(vector))
+        return (high[0], low[0]) if len(high) == 1 else add_rows(high, low)
 
     def finer_product(
         self, data: Data, rounding: float, moments: Moments, vector: Pair
     ) -> tuple[Array, float] | None:
+        if data.x.size < finer.LEAST_ELEMENTS:
+            return None
         share, (scale, shift) = finer.rounding(moments), moments.frame
         lightest = 1.0 if data.weights is None else float(data.weights.min())
         if not share <= rounding or lightest < finer.LIGHTEST or data.low is not None:

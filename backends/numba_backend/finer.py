@@ -26,6 +26,8 @@ from linbench.backends.solvers.units import framed_intercept
 
 # A row of less weight may hold values so large that the ballast would take the digits.
 LIGHTEST = 1e-12
+# On less, working out the ballasts takes longer than the exact pass.
+LEAST_ELEMENTS = 80_000
 
 
 def _mean_squares(moments: Moments) -> Array:

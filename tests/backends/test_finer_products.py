@@ -12,6 +12,13 @@ from linbench.backends.solvers.moments import measure
 EPSILON = np.finfo(float).eps
 
 
+@pytest.fixture(autouse=True, scope="module")
+def on_small_data_too():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("linbench.backends.numba_backend.finer.LEAST_ELEMENTS", 0)
+        yield
+
+
 @pytest.mark.parametrize("name", ["numpy", "numba"])
 @given(
     st.integers(30, 9000), st.integers(1, 20), st.sampled_from([0.0, 3.0, 500.0]), st.booleans(),
