@@ -89,10 +89,12 @@ class Backend(PlainControl, ABC):
     def hold(self, data: Data) -> Data:
         return Data(*(None if part is None else self.to_device(part) for part in data))
 
+    def on_host(self, data: Data) -> Data:
+        return Data(*(None if part is None else self.to_host(part) for part in data))
+
     def of_features(self, data: Data, picked: np.ndarray) -> Data:
         """A copy of the data with only the features at these positions."""
-        on_host = Data(*(None if part is None else self.to_host(part) for part in data))
-        return self.hold(on_host.of_features(picked))
+        return self.hold(self.on_host(data).of_features(picked))
 
     def to_host(self, array: Native) -> Array:
         return np.asarray(array, dtype=np.float64)

@@ -120,9 +120,7 @@ class Rows(Source):
         return finer or super().product_within(rounding, moments, vector)
 
     def on_host(self) -> Data | None:
-        if self.data.low is not None:
-            return None
-        return Data(*(part if part is None else self.backend.to_host(part) for part in self.data))
+        return self.backend.on_host(self.data) if self.data.low is None else None
 
     def design(self, layout: Layout) -> Native:
         return self.backend.design(self.data, layout)

@@ -17,6 +17,7 @@ DOUBLE, SINGLE = 2.0**-53, 2.0**-24
 RANK_THRESHOLD = 2.0**-41
 # Refinement from a Cholesky factor must gain at least this much with each pass.
 SLOWEST_CONTRACTION = 1e-4
+# With no pivot under this, no column is close to a combination of others.
 _SOUND_PIVOT = 0.7
 # Beyond this norm of the inverse, QR's mix could cost small slopes their eleventh digit.
 _MILD_INVERSE = 2**13
